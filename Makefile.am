@@ -1,0 +1,105 @@
+warnings = -Wall -Wextra -Wshadow
+if WERROR
+warnings += -Werror
+nvcc_warnings = -Werror=all-warnings
+endif
+
+version_parts = $(subst ., ,$(PACKAGE_VERSION))
+AM_CPPFLAGS = -I$(srcdir)/src -I$(srcdir)/src/coll_gpu/compat -I$(srcdir) \
+  $(MPI_CPPFLAGS) $(CUDA_CPPFLAGS) $(UCX_CFLAGS) \
+  -DCOLLGPU_MAJOR=$(word 1,$(version_parts)) -DCOLLGPU_MINOR=$(word 2,$(version_parts)) \
+  -DCOLLGPU_PATCH=$(word 3,$(version_parts)) \
+  -DCOLLGPU_BIN_TO_COMPONENT='"$(bin_to_component)"'
+bin_to_component := $(shell realpath -ms --relative-to='$(bindir)' '$(componentdir)')
+AM_CFLAGS = -fPIC -fvisibility=hidden -pthread $(warnings)
+# Without fused multiply-add, here and in nvcc, the CPU and the GPU give the same bits.
+AM_CXXFLAGS = -std=c++20 -ffp-contract=off -fopenmp-simd $(AM_CFLAGS)
+ARFLAGS = cr
+
+noinst_LIBRARIES = libengine.a
+libengine_a_SOURCES = \
+  src/device/driver.cpp src/device/driver.h \
+  src/device/gpu.cpp src/device/gpu.h \
+  src/device/pointer.cpp src/device/pointer.h \
+  src/device/queue.cpp src/device/queue.h \
+  src/engine/bindings.h \
+  src/engine/communicator.cpp src/engine/communicator.h \
+  src/engine/control_block.cpp src/engine/control_block.h \
+  src/engine/device_scratch.cpp src/engine/device_scratch.h \
+  src/engine/environment.h \
+  src/engine/executor.cpp src/engine/executor.h \
+  src/engine/export_table.cpp src/engine/export_table.h \
+  src/engine/exporter.cpp src/engine/exporter.h \
+  src/engine/fabric.cpp src/engine/fabric.h \
+  src/engine/importer.cpp src/engine/importer.h \
+  src/engine/lowering.cpp src/engine/lowering.h \
+  src/engine/network.cpp src/engine/network.h \
+  src/engine/plan_cache.cpp src/engine/plan_cache.h \
+  src/engine/process.cpp src/engine/process.h \
+  src/engine/segment.cpp src/engine/segment.h \
+  src/engine/set_up.cpp src/engine/set_up.h \
+  src/engine/staging.cpp src/engine/staging.h \
+  src/engine/wait.h \
+  src/engine/wake_schedule.h \
+  src/hier/algorithm.cpp src/hier/algorithm.h \
+  src/hier/cost_model.cpp src/hier/cost_model.h \
+  src/hier/hierarchy.cpp src/hier/hierarchy.h \
+  src/hier/network/recursive_doubling.cpp \
+  src/hier/network/ring.cpp \
+  src/hier/network/tree.cpp \
+  src/hier/node/one_shot.cpp \
+  src/hier/node/through_host.cpp \
+  src/hier/node/two_shot.cpp \
+  src/hier/plan.h \
+  src/hier/planner.cpp src/hier/planner.h \
+  src/hier/program_builder.cpp src/hier/program_builder.h \
+  src/kernels/embed.h \
+  src/kernels/host_reduce.cpp src/kernels/host_reduce.h \
+  src/kernels/image.cpp \
+  src/kernels/interpreter.h \
+  src/kernels/launch.h \
+  src/kernels/launch_writer.cpp src/kernels/launch_writer.h \
+  src/kernels/reduction.h \
+  src/ucx_glue/free_hook.cpp src/ucx_glue/free_hook.h \
+  src/ucx_glue/worker.cpp src/ucx_glue/worker.h
+
+# A shared object needs no libtool on Linux. It stays loaded because UCX keeps hooks into itself.
+component_PROGRAMS = mca_coll_gpu.so
+dist_component_DATA = src/coll_gpu/help-coll-gpu.txt
+mca_coll_gpu_so_LDFLAGS = -shared -Wl,-z,nodelete
+mca_coll_gpu_so_LDADD = libengine.a $(UCX_LIBS) $(MPI_LIBS) -ldl
+mca_coll_gpu_so_SOURCES = \
+  src/coll_gpu/compat/ompi/mpi/fortran/base/fint_2_int.h \
+  src/coll_gpu/describe.cpp src/coll_gpu/describe.h \
+  src/coll_gpu/entry_points.cpp \
+  src/coll_gpu/ompi_glue.c src/coll_gpu/ompi_glue.h \
+  src/coll_gpu/parameters.cpp src/coll_gpu/parameters.h \
+  src/coll_gpu/report.cpp src/coll_gpu/report.h \
+  src/coll_gpu/router.cpp src/coll_gpu/router.h
+
+bin_PROGRAMS = collgpu
+collgpu_LDADD = libengine.a $(MPI_LIBS) -ldl
+collgpu_SOURCES = \
+  src/tools/application.cpp src/tools/application.h \
+  src/tools/bench.cpp \
+  src/tools/bench_options.cpp src/tools/bench_options.h \
+  src/tools/commands.h \
+  src/tools/exec.cpp \
+  src/tools/main.cpp \
+  src/tools/nccl_peer.cpp src/tools/nccl_peer.h \
+  src/tools/options.cpp src/tools/options.h \
+  src/tools/workload.cpp src/tools/workload.h
+
+SUFFIXES = .cu .fatbin
+.cu.fatbin:
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) -std=c++20 -fmad=false -I$(srcdir)/src -ccbin $(lastword $(CXX)) \
+	  $(nvcc_warnings) $(NVCC_ARCH_FLAGS) $(NVCCFLAGS) -Xfatbin=-compress-all -fatbin $< -o $@
+src/kernels/kernel.fatbin: src/kernels/interpreter.h src/kernels/launch.h src/kernels/reduction.h
+src/kernels/image.$(OBJEXT): src/kernels/kernel.fatbin
+src/tools/application.$(OBJEXT): src/tools/application_kernel.fatbin
+CLEANFILES = src/kernels/kernel.fatbin src/tools/application_kernel.fatbin
+
+EXTRA_DIST = src/kernels/kernel.cu src/tools/application_kernel.cu \
+  CHANGELOG.md docs scripts
+
+include tests/tests.am

@@ -1,0 +1,54 @@
+#include "device/driver.h"
+
+#include <dlfcn.h>
+
+#include <string>
+
+namespace collgpu::device {
+namespace {
+
+void* library() {
+  static void* const handle = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+  return handle;
+}
+
+Driver load() {
+  Driver loaded;
+  loaded.present = library() != nullptr;
+  if (loaded.present) {
+#define COLLGPU_LOAD(FUNCTION)                                                                     \
+  loaded.FUNCTION = reinterpret_cast<decltype(loaded.FUNCTION)>(find_symbol(COLLGPU_SYMBOL(FUNCTION)));
+    COLLGPU_DRIVER_FUNCTIONS(COLLGPU_LOAD)
+  }
+  return loaded;
+}
+
+} // namespace
+
+const Driver& driver() {
+  static const Driver loaded = load();
+  return loaded;
+}
+
+void* find_symbol(const char* symbol) {
+  if (library() == nullptr) {
+    throw std::runtime_error("there is no CUDA driver (libcuda.so.1) on this machine");
+  }
+  void* address = dlsym(library(), symbol);
+  if (address == nullptr) {
+    throw std::runtime_error(std::string("the CUDA driver is too old: it lacks ") + symbol);
+  }
+  return address;
+}
+
+void fail(CUresult result, const char* function) {
+  const char* name = nullptr;
+  const char* meaning = nullptr;
+  driver().cuGetErrorName(result, &name);
+  driver().cuGetErrorString(result, &meaning);
+  throw std::runtime_error(std::string(function) + " failed with " +
+                           (name != nullptr ? name : std::to_string(result)) + " (" +
+                           (meaning != nullptr ? meaning : "unknown error") + ")");
+}
+
+} // namespace collgpu::device

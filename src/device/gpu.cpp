@@ -1,0 +1,161 @@
+#include "device/gpu.h"
+
+#include "device/queue.h"
+#include "kernels/launch_writer.h"
+
+#include <cstring>
+
+namespace collgpu::device {
+
+ContextScope::ContextScope(CUcontext context) {
+  CUcontext current = nullptr;
+  COLLGPU_CUDA(cuCtxGetCurrent, &current);
+  if (current != context) {
+    COLLGPU_CUDA(cuCtxPushCurrent, context);
+    pushed_ = true;
+  }
+}
+
+ContextScope::~ContextScope() {
+  if (pushed_) {
+    CUcontext popped = nullptr;
+    driver().cuCtxPopCurrent(&popped);
+  }
+}
+
+Gpu::Gpu(CUcontext context) : context_(context) {
+  const ContextScope scope(context);
+  CUdevice device = 0;
+  CUuuid uuid{};
+  int multiprocessors = 0;
+  COLLGPU_CUDA(cuCtxGetDevice, &device);
+  COLLGPU_CUDA(cuDeviceGetUuid, &uuid, device);
+  COLLGPU_CUDA(cuDeviceGetAttribute, &multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+  std::memcpy(uuid_.data(), &uuid, sizeof uuid);
+  block_capacity_ = multiprocessors * static_cast<int>(kernels::kBlocksPerMultiprocessor);
+
+  // Drivers before CUDA 12.3 do not know the attribute. Assuming no MPS is slower but safe.
+  constexpr auto kMpsEnabled = static_cast<CUdevice_attribute>(133);
+  int mps = 0;
+  under_mps_ = driver().cuDeviceGetAttribute(&mps, kMpsEnabled, device) == CUDA_SUCCESS && mps != 0;
+
+  sentinel_ = inspect(allocate_pinned(1));
+}
+
+Gpu::~Gpu() {
+  try {
+    if (alive()) {
+      const ContextScope scope(context_);
+      for (auto release = releases_.rbegin(); release != releases_.rend(); ++release) {
+        (*release)();
+      }
+    }
+  } catch (const std::exception&) {
+    // A context that cannot be made current has nothing left to release.
+  }
+}
+
+bool Gpu::alive() const {
+  return inspect(as_pointer(sentinel_.address)).buffer_id == sentinel_.buffer_id;
+}
+
+bool Gpu::default_stream_idle() const {
+  const ContextScope scope(context_);
+  return stream_idle(CU_STREAM_LEGACY);
+}
+
+void Gpu::load_kernels() {
+  const ContextScope scope(context_);
+  CUmodule module = nullptr;
+  COLLGPU_CUDA(cuModuleLoadData, &module, kernels::kernel_image());
+  on_release([module] { driver().cuModuleUnload(module); });
+  for (const char* name : kernels::kernel_names()) {
+    COLLGPU_CUDA(cuModuleGetFunction, &kernels_.emplace_back(), module, name);
+  }
+}
+
+uint64_t Gpu::allocate(size_t bytes) {
+  const ContextScope scope(context_);
+  CUdeviceptr address = 0;
+  COLLGPU_CUDA(cuMemAlloc, &address, bytes);
+  on_release([address] { driver().cuMemFree(address); });
+  return address;
+}
+
+std::byte* Gpu::allocate_pinned(size_t bytes) {
+  const ContextScope scope(context_);
+  void* host = nullptr;
+  COLLGPU_CUDA(cuMemHostAlloc, &host, bytes, CU_MEMHOSTALLOC_DEVICEMAP);
+  on_release([host] { driver().cuMemFreeHost(host); });
+  return static_cast<std::byte*>(host);
+}
+
+uint64_t Gpu::pin(void* host, size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  const ContextScope scope(context_);
+  if (const uint64_t address = pinned_address(host); address != 0) {
+    return address;
+  }
+  COLLGPU_CUDA(cuMemHostRegister, host, bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+  on_release([host] { driver().cuMemHostUnregister(host); });
+  return pinned_address(host);
+}
+
+CUstream Gpu::create_stream() {
+  const ContextScope scope(context_);
+  int lowest = 0;
+  int highest = 0;
+  CUstream stream = nullptr;
+  COLLGPU_CUDA(cuCtxGetStreamPriorityRange, &lowest, &highest);
+  COLLGPU_CUDA(cuStreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, highest);
+  on_release([stream] { driver().cuStreamDestroy(stream); });
+  return stream;
+}
+
+Queue& Gpu::queue(int number) {
+  const std::scoped_lock lock(mutex_);
+  std::unique_ptr<Queue>& queue = queues_[number];
+  if (!queue) {
+    queue = std::make_unique<Queue>(*this);
+  }
+  return *queue;
+}
+
+void Gpu::on_release(std::function<void()> release) {
+  const std::scoped_lock lock(mutex_);
+  releases_.push_back(std::move(release));
+}
+
+std::shared_ptr<Gpu> Gpus::find(const Pointer& pointer) {
+  if (!pointer.on_device) {
+    return nullptr;
+  }
+  // Memory without a context is used through the caller's if that is on its device, and otherwise
+  // through the device's primary context.
+  CUcontext context = pointer.context;
+  CUdevice device = 0;
+  bool retained = false;
+  if (context == nullptr) {
+    if (driver().cuCtxGetDevice(&device) == CUDA_SUCCESS && device == pointer.ordinal) {
+      COLLGPU_CUDA(cuCtxGetCurrent, &context);
+    } else {
+      COLLGPU_CUDA(cuDevicePrimaryCtxRetain, &context, pointer.ordinal);
+      retained = true;
+    }
+  }
+
+  const std::scoped_lock lock(mutex_);
+  for (const std::shared_ptr<Gpu>& gpu : known_) {
+    if (gpu->context() == context && gpu->alive()) {
+      if (retained) {
+        driver().cuDevicePrimaryCtxRelease(pointer.ordinal);
+      }
+      return gpu;
+    }
+  }
+  // A reference taken above is kept, or the context might end with our resources in it.
+  std::erase_if(known_, [](const std::shared_ptr<Gpu>& gpu) { return !gpu->alive(); });
+  return known_.emplace_back(std::make_shared<Gpu>(context));
+}
+
+} // namespace collgpu::device

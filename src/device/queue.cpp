@@ -1,0 +1,87 @@
+#include "device/queue.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+
+namespace collgpu::device {
+
+bool stream_idle(CUstream stream) {
+  const CUresult result = driver().cuStreamQuery(stream);
+  if (result != CUDA_ERROR_NOT_READY) {
+    check(result, "cuStreamQuery");
+  }
+  return result == CUDA_SUCCESS;
+}
+
+Queue::Queue(Gpu& gpu)
+    : gpu_(gpu), stream_(gpu.create_stream()),
+      doorbell_(new (gpu.allocate_pinned(sizeof(kernels::Doorbell))) kernels::Doorbell{}) {}
+
+void Queue::launch(kernels::LaunchWriter& writer) {
+  const ContextScope scope(gpu_.context());
+  if (++ticket_ == 0) { // Tickets from the last time round must not be taken for new ones.
+    std::fill(std::begin(doorbell_->done), std::end(doorbell_->done), ticket_++);
+  }
+  kernels::Launch& launch = writer.launch();
+  launch.header.doorbell = as_address(doorbell_);
+  launch.header.ticket = ticket_;
+  size_t bytes = writer.launch_bytes();
+  static const bool full = getenv("K_FULL") != nullptr; // TUNING
+  bytes = full ? sizeof launch : bytes; // TUNING
+  std::array<void*, 5> arguments{CU_LAUNCH_PARAM_BUFFER_POINTER, &launch, // NOLINT(performance-no-int-to-ptr)
+                                 CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END}; // NOLINT(performance-no-int-to-ptr)
+  COLLGPU_CUDA(cuLaunchKernel, gpu_.kernel(writer.kernel()), writer.blocks(), 1, 1, writer.threads(),
+               1, 1, 0, stream_, nullptr, arguments.data());
+  blocks_running_ = writer.blocks();
+  polls_ = 0;
+}
+
+void Queue::copy(uint64_t to, uint64_t from, Rectangle shape) {
+  const ContextScope scope(gpu_.context());
+  copying_ = true;
+  if (shape.height == 1) {
+    COLLGPU_CUDA(cuMemcpyAsync, to, from, shape.width, stream_);
+    return;
+  }
+  CUDA_MEMCPY2D rows{};
+  rows.srcMemoryType = rows.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
+  rows.srcDevice = from;
+  rows.dstDevice = to;
+  rows.srcPitch = rows.dstPitch = shape.pitch;
+  rows.WidthInBytes = shape.width;
+  rows.Height = shape.height;
+  COLLGPU_CUDA(cuMemcpy2DAsync, &rows, stream_);
+}
+
+void Queue::clear(uint64_t address, size_t bytes) {
+  const ContextScope scope(gpu_.context());
+  copying_ = true;
+  COLLGPU_CUDA(cuMemsetD8Async, address, 0, bytes, stream_);
+}
+
+bool Queue::done() {
+  // The doorbell rings microseconds before the driver knows that a kernel has ended. The driver
+  // is still asked now and then, because a kernel that faults never rings.
+  while (blocks_running_ != 0 && std::atomic_ref(doorbell_->done[blocks_running_ - 1])
+                                         .load(std::memory_order_acquire) == ticket_) {
+    --blocks_running_;
+  }
+  constexpr unsigned kPollsPerQuery = 1U << 14;
+  if (copying_ || (blocks_running_ != 0 && ++polls_ % kPollsPerQuery == 0)) {
+    const ContextScope scope(gpu_.context());
+    copying_ = !stream_idle(stream_) && copying_;
+  }
+  return !copying_ && blocks_running_ == 0;
+}
+
+void Queue::give_up() { std::atomic_ref(doorbell_->give_up).store(1); }
+
+std::byte* Queue::bounce_buffer() {
+  if (bounce_ == nullptr) {
+    bounce_ = gpu_.allocate_pinned(kBounceBytes);
+  }
+  return bounce_;
+}
+
+} // namespace collgpu::device

@@ -1,0 +1,111 @@
+// Where a communicator's ranks on one node meet on the CPU.
+#pragma once
+
+#include "engine/segment.h"
+#include "engine/wait.h"
+#include "hier/plan.h"
+
+#include <atomic>
+#include <array>
+#include <cstring>
+#include <utility>
+
+namespace collgpu::engine {
+
+/// Each rank writes only its own slot. All counters are 64 bits wide and only grow.
+class ControlBlock {
+public:
+  static size_t bytes_for(int ranks) { return sizeof(Shared) + ranks * sizeof(Slot); }
+
+  ControlBlock(Segment segment, int me, int ranks)
+      : segment_(std::move(segment)), shared_(segment_.data<Shared>()),
+        slots_(reinterpret_cast<Slot*>(shared_ + 1)), me_(me), ranks_(ranks) {}
+
+  [[nodiscard]] int me() const { return me_; }
+  [[nodiscard]] int ranks() const { return ranks_; }
+
+  /// An allgather, and so a barrier. No rank can be two exchanges ahead of another, so two
+  /// mailboxes are enough.
+  template <class T> void exchange(const T& mine, std::vector<T>& all, const Waiter& waiter) {
+    static_assert(sizeof(T) <= sizeof(Mailbox::letter) && std::is_trivially_copyable_v<T>);
+    const size_t box = ++exchanges_ % 2;
+    std::memcpy(slots_[me_].mailboxes[box].letter.data(), &mine, sizeof mine);
+    slots_[me_].mailboxes[box].exchange.store(exchanges_, std::memory_order_release);
+    // Reading all the mailboxes in every poll overlaps their cache misses.
+    waiter.until("the other ranks of the node to arrive", [&] {
+      bool arrived = true;
+      for (int rank = 0; rank < ranks_; ++rank) {
+        arrived &= slots_[rank].mailboxes[box].exchange.load(std::memory_order_acquire) == exchanges_;
+      }
+      return arrived;
+    });
+    all.resize(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) {
+      std::memcpy(&all[rank], slots_[rank].mailboxes[box].letter.data(), sizeof mine);
+    }
+  }
+
+  /// The lowest local rank that says no, or -1.
+  int first_objector(bool agrees, const Waiter& waiter);
+
+  /// Like first_objector, but only `voters` are heard and waited for. At most one to an exchange.
+  int first_objector_of(std::span<const int> voters, bool agrees, const Waiter& waiter);
+
+  /// Signals of a call count from this. Every rank reserves the same for the same plan.
+  uint64_t reserve_signals(uint64_t rounds) {
+    return std::exchange(signals_, signals_ + rounds * hier::kPhases);
+  }
+  void signal(int channel, uint64_t value) {
+    slots_[me_].signals[channel].store(value, std::memory_order_release);
+  }
+  [[nodiscard]] bool has_signalled(int rank, int channel, uint64_t value) const {
+    return slots_[rank].signals[channel].load(std::memory_order_acquire) >= value;
+  }
+
+  /// Declares that this rank has stopped touching its peers' memory for the call, and gives the
+  /// call's number.
+  uint64_t finish_call() {
+    slots_[me_].finished.store(exchanges_, std::memory_order_release);
+    return exchanges_;
+  }
+  [[nodiscard]] bool has_finished(int rank, uint64_t call) const {
+    return slots_[rank].finished.load(std::memory_order_acquire) >= call;
+  }
+  [[nodiscard]] bool all_finished(uint64_t call) const;
+
+  /// Failure is final for the communicator.
+  void declare_failure() { shared_->failed.store(true); }
+  [[nodiscard]] bool has_failed() const { return shared_->failed.load(std::memory_order_relaxed); }
+  /// After a failure: declares that this rank has stopped touching its peers' memory for good.
+  void leave() { slots_[me_].left.store(true); }
+  /// Whether every rank that has entered the current call has finished it or left.
+  [[nodiscard]] bool is_quiet() const;
+
+private:
+  static constexpr size_t kCacheLine = 64;
+
+  struct alignas(kCacheLine) Shared {
+    std::atomic<bool> failed;
+  };
+  struct alignas(kCacheLine) Mailbox {
+    std::atomic<uint64_t> exchange;
+    std::array<std::byte, kCacheLine - sizeof(uint64_t)> letter;
+  };
+  struct Slot {
+    std::array<Mailbox, 2> mailboxes;
+    alignas(kCacheLine) std::atomic<uint64_t> vote; ///< Twice the exchange, plus one for yes.
+    std::atomic<uint64_t> finished;
+    std::atomic<bool> left;
+    alignas(kCacheLine) std::array<std::atomic<uint64_t>, hier::kMaxHostChannels> signals;
+  };
+
+  Segment segment_;
+  Shared* shared_;
+  Slot* slots_;
+  int me_;
+  int ranks_;
+  uint64_t exchanges_ = 0;
+  uint64_t signals_ = 0;
+};
+
+} // namespace collgpu::engine

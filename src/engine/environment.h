@@ -1,0 +1,61 @@
+// What the engine is told by, and asks of, the MPI library around it.
+#pragma once
+
+#include "hier/planner.h"
+
+#include <cstddef>
+#include <stdexcept>
+#include <string>
+
+namespace collgpu::engine {
+
+struct Settings {
+  hier::Forced algorithm;
+  bool separate_gpus = false;
+  int timeout_seconds = 0; ///< Zero means none.
+};
+
+struct Environment {
+  Settings settings;
+  int job_ranks_on_node = 1;
+  /// Moves the application's other traffic on while we wait.
+  void (*progress)() = nullptr;
+  /// Asks the library to call Process::progress from now on, whenever it makes progress itself.
+  void (*request_progress)() = nullptr;
+  /// Tells the user that calls are right but slower than they could be.
+  void (*notice)(const char* topic, const std::string& cause) = nullptr;
+};
+
+/// Collectives on host memory that work before the engine does.
+class Bootstrap {
+public:
+  virtual ~Bootstrap() = default;
+
+  [[nodiscard]] virtual int rank() const = 0;
+  [[nodiscard]] virtual int size() const = 0;
+  virtual void allgather(const void* mine, size_t bytes, void* all) = 0;
+
+  template <class T> std::vector<T> allgather(const T& mine) {
+    std::vector<T> all(size());
+    allgather(&mine, sizeof mine, all.data());
+    return all;
+  }
+};
+
+/// The call failed on another rank, which has reported the cause.
+class PeerFailed : public std::runtime_error {
+public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Gives the cause if `work` fails, and nothing if it succeeds.
+template <class Work> std::string failure_of(Work work) {
+  try {
+    work();
+    return {};
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+}
+
+} // namespace collgpu::engine

@@ -1,0 +1,173 @@
+#include "engine/executor.h"
+
+#include "kernels/host_reduce.h"
+
+#include <algorithm>
+
+namespace collgpu::engine {
+
+using hier::Action;
+
+void Executor::start(const hier::Plan& plan, const Bindings& bindings) {
+  plan_ = &plan;
+  bindings_ = &bindings;
+  if (plan.fused) {
+    if (!plan.programs.front().steps.empty()) {
+      lowering_.launch_plan(plan, bindings, busy_queue(channels_[0], *bindings.kernel_gpu));
+    }
+    return;
+  }
+  const uint64_t signals = control_.reserve_signals(plan.tiling.rounds());
+  for (int number = 0; number < plan.tiling.channels; ++number) {
+    Channel& channel = channels_[number];
+    channel.number = number;
+    channel.tile = number;
+    channel.signals = signals;
+    channel.next_step = 0;
+  }
+}
+
+bool Executor::progress() {
+  if (plan_->fused) {
+    return wave_done(channels_[0]);
+  }
+  bool done = true;
+  bool on_network = false;
+  for (int number = 0; number < plan_->tiling.channels; ++number) {
+    done &= advance(channels_[number]);
+    on_network |= !channels_[number].transfers.empty();
+  }
+  if (on_network) {
+    network_->progress();
+  }
+  return done;
+}
+
+bool Executor::advance(Channel& channel) {
+  const hier::Program& program = plan_->program(channel.number);
+  while (channel.tile * plan_->tiling.tile < plan_->tiling.bytes && wave_done(channel)) {
+    if (channel.next_step == program.steps.size()) {
+      channel.tile += plan_->tiling.channels;
+      channel.signals += hier::kPhases;
+      channel.next_step = 0;
+    } else if (const hier::Step& step = program.steps[channel.next_step]; in_wave(step.action)) {
+      start_wave(channel, program);
+    } else if (synchronise(channel, program, step)) {
+      ++channel.next_step;
+    } else {
+      return false;
+    }
+  }
+  return channel.tile * plan_->tiling.tile >= plan_->tiling.bytes;
+}
+
+void Executor::start_wave(Channel& channel, const hier::Program& program) {
+  kernel_moves_.clear();
+  for (; channel.next_step < program.steps.size(); ++channel.next_step) {
+    const hier::Step& step = program.steps[channel.next_step];
+    if (!in_wave(step.action)) {
+      break;
+    }
+    const uint64_t bytes = plan_->tiling.length_at(step.span, channel.tile * plan_->tiling.tile);
+    if (bytes == 0) {
+      continue;
+    }
+    if (step.action == Action::move) {
+      start_move(channel, program, step, bytes);
+      continue;
+    }
+    std::byte* data = locate(channel, program.operands_of(step).front(), step);
+    channel.transfers.emplace_back(step.action == Action::send
+                                       ? network_->send(step.peer, channel.number, data, bytes)
+                                       : network_->receive(step.peer, channel.number, data, bytes),
+                                   step.peer);
+  }
+  if (!kernel_moves_.empty()) {
+    lowering_.launch_wave(*plan_, program, kernel_moves_, channel.tile, *bindings_,
+                          busy_queue(channel, *bindings_->kernel_gpu));
+  }
+}
+
+void Executor::start_move(Channel& channel, const hier::Program& program, const hier::Step& step,
+                          uint64_t bytes) {
+  device::Gpu* gpu = nullptr;
+  for (const hier::Operand& operand : program.operands_of(step)) {
+    gpu = gpu != nullptr ? gpu : bindings_->gpu_of(operand);
+  }
+  if (gpu != nullptr && bindings_->kernel_gpu != nullptr) {
+    kernel_moves_.push_back(&step);
+    return;
+  }
+  sources_.clear();
+  for (const hier::Operand& source : program.sources(step)) {
+    sources_.push_back(locate(channel, source, step));
+  }
+  // The checker holds plans to one destination here, and to one source if a GPU is involved.
+  std::byte* destination = locate(channel, program.destinations(step).front(), step);
+  if (gpu == nullptr) {
+    kernels::reduce_on_host(bindings_->reduction, sources_, destination, bytes);
+  } else {
+    busy_queue(channel, *gpu).copy(device::as_address(destination), device::as_address(sources_[0]), {bytes});
+  }
+}
+
+std::byte* Executor::locate(const Channel& channel, const hier::Operand& operand,
+                            const hier::Step& step) const {
+  return device::as_pointer(bindings_->address(operand, step.span, plan_->tiling, channel.tile, false));
+}
+
+device::Queue& Executor::busy_queue(Channel& channel, device::Gpu& gpu) const {
+  device::Queue& queue = bindings_->workspace->queue(gpu, channel.number);
+  if (channel.busy_queues.empty() || channel.busy_queues.back() != &queue) {
+    channel.busy_queues.push_back(&queue);
+  }
+  return queue;
+}
+
+bool Executor::wave_done(Channel& channel) {
+  while (!channel.busy_queues.empty() && channel.busy_queues.back()->done()) {
+    channel.busy_queues.pop_back();
+  }
+  while (!channel.transfers.empty() && channel.transfers.back().first.done()) {
+    channel.transfers.pop_back();
+  }
+  return channel.busy_queues.empty() && channel.transfers.empty();
+}
+
+bool Executor::synchronise(const Channel& channel, const hier::Program& program,
+                           const hier::Step& step) {
+  const uint64_t value = channel.signals + step.phase;
+  if (step.action == Action::signal) {
+    control_.signal(channel.number, value);
+  }
+  bool reached = true;
+  for (const hier::Operand& peer : program.sources(step)) {
+    reached &= control_.has_signalled(peer.owner, channel.number, value);
+  }
+  return reached;
+}
+
+void Executor::check_peers() const {
+  for (const Channel& channel : channels_) {
+    for (const auto& [transfer, peer] : channel.transfers) {
+      network_->check(peer);
+    }
+  }
+}
+
+void Executor::abandon() {
+  const Deadline deadline(std::chrono::seconds(5));
+  for (Channel& channel : channels_) {
+    channel.transfers.clear();
+    for (device::Queue* queue : channel.busy_queues) {
+      queue->give_up();
+      failure_of([&] {
+        while (!queue->done() && !deadline.passed()) {
+        }
+      });
+    }
+    channel.busy_queues.clear();
+  }
+}
+
+} // namespace collgpu::engine

@@ -1,0 +1,54 @@
+// Runs a plan: start, then progress until it is done.
+#pragma once
+
+#include "engine/lowering.h"
+#include "engine/network.h"
+
+namespace collgpu::engine {
+
+/// A fused plan is one launch. Any other is stepped through on the host, each channel as far as it
+/// can go without waiting. Holds one plan at a time, and keeps its buffers for the next.
+class Executor {
+public:
+  /// `network` is null on a single node.
+  Executor(ControlBlock& control, Network* network) : control_(control), network_(network) {}
+
+  /// The plan and the bindings must last until it is done.
+  void start(const hier::Plan& plan, const Bindings& bindings);
+  /// Never waits. True once the plan is done.
+  bool progress();
+  /// Throws if a rank that we are waiting to hear from is lost.
+  void check_peers() const;
+  /// After a failure: stops what can be stopped, and waits a while for the rest.
+  void abandon();
+
+private:
+  struct Channel {
+    int number = 0;
+    uint64_t tile = 0;
+    uint64_t signals = 0; ///< What this tile's phases count from.
+    size_t next_step = 0;
+    std::vector<device::Queue*> busy_queues;
+    std::vector<std::pair<ucx::Transfer, int>> transfers; ///< With their peers.
+  };
+
+  bool advance(Channel& channel);
+  void start_wave(Channel& channel, const hier::Program& program);
+  void start_move(Channel& channel, const hier::Program& program, const hier::Step& step, uint64_t bytes);
+  [[nodiscard]] std::byte* locate(const Channel& channel, const hier::Operand& operand,
+                                  const hier::Step& step) const;
+  device::Queue& busy_queue(Channel& channel, device::Gpu& gpu) const;
+  static bool wave_done(Channel& channel);
+  bool synchronise(const Channel& channel, const hier::Program& program, const hier::Step& step);
+
+  ControlBlock& control_;
+  Network* network_;
+  const hier::Plan* plan_ = nullptr;
+  const Bindings* bindings_ = nullptr;
+  std::array<Channel, hier::kMaxHostChannels> channels_;
+  Lowering lowering_;
+  std::vector<const hier::Step*> kernel_moves_;
+  std::vector<const std::byte*> sources_;
+};
+
+} // namespace collgpu::engine

@@ -1,0 +1,51 @@
+// How the GPUs of a communicator's ranks on one node reach each other.
+#pragma once
+
+#include "engine/process.h"
+
+namespace collgpu::engine {
+
+/// Holds as long as every rank's device scratch keeps its generation.
+class Fabric {
+public:
+  /// Collective over the node. Maps every peer's scratch and proves that writes to it arrive. If
+  /// that fails anywhere, the fabric is unusable on all ranks.
+  Fabric(Process& process, DeviceScratch& scratch, device::Queue& queue, ControlBlock& control,
+         const Waiter& waiter);
+
+  [[nodiscard]] bool usable() const { return usable_; }
+  [[nodiscard]] const hier::NodeGpus& gpus() const { return gpus_; }
+  /// The best that ranks which share a GPU can do; impossible if none do.
+  [[nodiscard]] hier::Mapping mapping() const { return mapping_; }
+
+  [[nodiscard]] uint32_t generation(int rank) const { return members_[rank].generation; }
+  [[nodiscard]] uint64_t scratch_address(int rank) const { return scratch_addresses_[rank]; }
+  [[nodiscard]] ExportTable& table(int rank) const { return *tables_[rank]; }
+
+private:
+  struct Member {
+    device::Uuid uuid;
+    uint64_t token; ///< What its probe writes.
+    Exported scratch;
+    uint32_t generation;
+    int table_id;
+    int block_capacity;
+    int job_ranks_on_node;
+    bool under_mps;
+  };
+
+  /// Gives whether any ranks are to be treated as sharing a GPU.
+  bool place_ranks(const Settings& settings);
+  void map_scratch(Process& process, DeviceScratch& scratch, int me);
+  void write_probes(device::Queue& queue, int me, const Waiter& waiter) const;
+  void read_probes(device::Queue& queue, int me, const Waiter& waiter) const;
+
+  std::vector<Member> members_;
+  std::vector<ExportTable*> tables_;
+  std::vector<uint64_t> scratch_addresses_;
+  hier::NodeGpus gpus_;
+  hier::Mapping mapping_ = hier::Mapping::impossible;
+  bool usable_ = false;
+};
+
+} // namespace collgpu::engine

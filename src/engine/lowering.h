@@ -1,0 +1,25 @@
+// Turns steps of a plan into kernel launches.
+#pragma once
+
+#include "engine/bindings.h"
+
+namespace collgpu::engine {
+
+/// Whether a program is short enough to run as one launch.
+bool fits_kernel(const hier::Program& program);
+
+class Lowering {
+public:
+  /// The whole of a fused plan, with a block for each channel.
+  void launch_plan(const hier::Plan& plan, const Bindings& bindings, device::Queue& queue);
+  /// Moves of one wave and one tile, spread over the GPU. Their sources must be ready.
+  void launch_wave(const hier::Plan& plan, const hier::Program& program,
+                   std::span<const hier::Step* const> moves, uint64_t tile, const Bindings& bindings,
+                   device::Queue& queue);
+
+private:
+  kernels::LaunchWriter writer_;
+  std::vector<uint64_t> operands_;
+};
+
+} // namespace collgpu::engine

@@ -1,0 +1,50 @@
+// A communicator's messages between nodes.
+#pragma once
+
+#include "engine/environment.h"
+#include "ucx_glue/worker.h"
+
+namespace collgpu::engine {
+
+/// Messages from one rank on one channel arrive in order, so they need no numbers.
+class Network {
+public:
+  /// What the others must know to reach a rank, apart from its UCX address.
+  struct Card {
+    uint64_t process_key;
+    uint32_t communicator_id; ///< Chosen by the receiver, so it is unique there.
+    uint32_t address_bytes;
+  };
+
+  /// Collective: exchanges addresses.
+  Network(ucx::Worker& worker, const hier::Hierarchy& hierarchy, std::span<const Card> cards,
+          Bootstrap& bootstrap);
+
+  ucx::Transfer send(int to, int channel, const void* data, size_t bytes);
+  ucx::Transfer receive(int from, int channel, void* data, size_t bytes);
+  void progress() { worker_.progress(); }
+  /// Throws if the connection to `rank` is known to be lost.
+  void check(int rank) const { destinations_[rank].peer->check(); }
+
+  /// Collective: sends a message round the nodes, so that a network UCX cannot use shows at set-up.
+  void prove(const Environment& environment);
+
+  /// Tells the first rank of every other node that the communicator has failed.
+  void announce_failure();
+  [[nodiscard]] bool heard_of_failure();
+
+private:
+  struct Destination {
+    ucx::Peer* peer;
+    uint32_t communicator_id;
+  };
+
+  [[nodiscard]] uint64_t tag(int to, int from, int channel) const;
+
+  ucx::Worker& worker_;
+  const hier::Hierarchy& hierarchy_;
+  int rank_;
+  std::vector<Destination> destinations_;
+};
+
+} // namespace collgpu::engine

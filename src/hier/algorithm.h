@@ -1,0 +1,100 @@
+// What an algorithm is given, and the tables that list them. To add one, write its function in a
+// file of its own under node/ or network/, declare it here and give it a row in algorithm.cpp.
+#pragma once
+
+#include "hier/hierarchy.h"
+#include "hier/program_builder.h"
+
+#include <string_view>
+
+namespace collgpu::hier {
+
+/// A lane is a share of the tile that one rank of every node reduces across the network.
+struct Lane {
+  const Hierarchy& hierarchy;
+  int node;
+  int owner;       ///< Local rank, the same on every node.
+  int variant;     ///< Which of the algorithm's programs to write.
+  Span span;       ///< The lane's share.
+  Operand data;    ///< Holds the node's result before, and the result of all nodes after.
+  Operand spare;   ///< Room for a copy of the lane.
+  Operand spare2;  ///< And for another.
+
+  [[nodiscard]] int nodes() const { return hierarchy.nodes(); }
+  [[nodiscard]] int peer(int other_node) const { return hierarchy.rank_at(other_node, owner); }
+};
+
+struct NetworkAlgorithm {
+  std::string_view name;
+  void (*write)(ProgramBuilder&, const Lane&);
+  int variants;
+  /// Messages in a row on the longest path of a tile, which one rank's plan does not show.
+  int (*hops)(int nodes);
+};
+
+/// One rank's view of a tile.
+struct Job {
+  const Hierarchy& hierarchy;
+  int node;
+  int me; ///< Local rank.
+  const Team& team;
+  Tiling tiling;
+  Buffer scratch;                  ///< What the node's ranks exchange data through.
+  const NetworkAlgorithm* network; ///< Null on a single node.
+  int lanes;
+  int variant;
+
+  [[nodiscard]] int node_size() const { return hierarchy.node_size(node); }
+  [[nodiscard]] Span tile() const { return {0, tiling.tile}; }
+  [[nodiscard]] Span lane_span(int lane) const { return tile().piece(lane, lanes); }
+  /// Host scratch holds a whole tile, then three times a lane: its data and the spare room.
+  [[nodiscard]] Operand lane_data(int lane, int copy = 0) const {
+    return Operand::holding(lane_span(lane), Buffer::host_scratch, lane,
+                            tiling.tile + copy * tile().piece_pitch(lanes));
+  }
+  [[nodiscard]] int actor() const { return team.actor_of[me]; }
+  [[nodiscard]] bool acts() const { return team.actors[actor()] == me; }
+  /// The inputs or the outputs of the ranks that this rank acts for.
+  [[nodiscard]] Operands served(Buffer buffer) const;
+  /// Where this rank's push into an actor's device scratch lands.
+  [[nodiscard]] Operand slot(Span span, int actor_index, int slot_index, uint64_t pitch) const {
+    return Operand::holding(span, scratch, team.actors[actor_index], slot_index * pitch);
+  }
+  /// Orders the actors' pushes before their reads. Packets carry their own flags.
+  void exchange_among_actors(ProgramBuilder& program, int phase) const;
+  /// Reduces this rank's lane across the nodes.
+  void cross_network(ProgramBuilder& program) const;
+};
+
+/// Who launches the kernels of a node algorithm.
+enum class Actors : uint8_t {
+  none, ///< It runs on the host.
+  one,  ///< A single rank, for a node whose ranks share one GPU.
+  many,
+};
+
+struct NodeAlgorithm {
+  std::string_view name;
+  void (*write)(ProgramBuilder&, const Job&);
+  Actors actors;
+  Buffer scratch;
+  bool spans_nodes; ///< Has a place for the network phase.
+  int lanes;        ///< On a single node: kLanePerRank or a number.
+  /// Scratch that a channel needs, in tiles. Zero stands for one tile per actor.
+  int scratch_tiles;
+};
+
+constexpr int kLanePerRank = 0;
+
+std::span<const NodeAlgorithm> node_algorithms();
+std::span<const NetworkAlgorithm> network_algorithms();
+
+void write_one_shot(ProgramBuilder& program, const Job& job);
+void write_two_shot(ProgramBuilder& program, const Job& job);
+void write_host_one_shot(ProgramBuilder& program, const Job& job);
+void write_host_two_shot(ProgramBuilder& program, const Job& job);
+void write_ring(ProgramBuilder& program, const Lane& lane);
+void write_tree(ProgramBuilder& program, const Lane& lane);
+void write_recursive_doubling(ProgramBuilder& program, const Lane& lane);
+
+} // namespace collgpu::hier

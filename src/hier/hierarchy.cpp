@@ -1,0 +1,57 @@
+#include "hier/hierarchy.h"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+
+namespace collgpu::hier {
+namespace {
+
+/// Sorts indices into groups of equal key, numbered in order of first appearance.
+template <class Key>
+void group(std::span<const Key> keys, std::vector<int>& group_of,
+           std::vector<std::vector<int>>& members) {
+  std::unordered_map<Key, int> numbers;
+  for (const Key key : keys) {
+    const auto [entry, is_new] = numbers.try_emplace(key, static_cast<int>(members.size()));
+    if (is_new) {
+      members.emplace_back();
+    }
+    members[entry->second].push_back(static_cast<int>(group_of.size()));
+    group_of.push_back(entry->second);
+  }
+}
+
+} // namespace
+
+Hierarchy::Hierarchy(std::span<const uint64_t> node_key_of_rank)
+    : smallest_(static_cast<int>(node_key_of_rank.size())) {
+  group(node_key_of_rank, node_of_, members_);
+  for (int node = 0; node < nodes(); ++node) {
+    smallest_ = std::min(smallest_, node_size(node));
+  }
+}
+
+int Hierarchy::local_rank_of(int rank) const {
+  const std::vector<int>& members = members_[node_of(rank)];
+  return static_cast<int>(std::lower_bound(members.begin(), members.end(), rank) - members.begin());
+}
+
+Team Team::of_every_rank(int node_size) { return one_per_gpu(first_ranks(node_size)); }
+
+Team Team::one_per_gpu(std::span<const int> gpu_of) {
+  Team team;
+  group(gpu_of, team.actor_of, team.served);
+  for (const std::vector<int>& ranks : team.served) {
+    team.actors.push_back(ranks.front());
+  }
+  return team;
+}
+
+std::vector<int> first_ranks(int count) {
+  std::vector<int> ranks(count);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return ranks;
+}
+
+} // namespace collgpu::hier

@@ -1,0 +1,72 @@
+// Where a communicator's ranks are: on which node, and on which GPU within it.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace collgpu::hier {
+
+/// Nodes are numbered by their lowest rank. A rank's position within its node is its *local rank*.
+class Hierarchy {
+public:
+  /// Ranks with equal keys share a node. They need not be neighbours.
+  explicit Hierarchy(std::span<const uint64_t> node_key_of_rank);
+
+  [[nodiscard]] int ranks() const { return static_cast<int>(node_of_.size()); }
+  [[nodiscard]] int nodes() const { return static_cast<int>(members_.size()); }
+  [[nodiscard]] int node_of(int rank) const { return node_of_[rank]; }
+  [[nodiscard]] int local_rank_of(int rank) const;
+  [[nodiscard]] int rank_at(int node, int local_rank) const { return members_[node][local_rank]; }
+  [[nodiscard]] int node_size(int node) const { return static_cast<int>(members_[node].size()); }
+  [[nodiscard]] int smallest_node_size() const { return smallest_; }
+
+private:
+  std::vector<int> node_of_;
+  std::vector<std::vector<int>> members_;
+  int smallest_;
+};
+
+/// How a rank can reach the buffers of the other ranks on its GPU.
+enum class Mapping : uint8_t { impossible, per_call, cached };
+
+/// Where the buffers of a node's ranks are in one call.
+enum class Residence : uint8_t {
+  host,
+  mixed,  ///< Some are on a GPU, but kernels cannot serve the call.
+  device, ///< All are on GPUs that reach each other, and the device scratch is leased.
+};
+
+/// The GPUs of a node, as a communicator's ranks use them.
+struct NodeGpus {
+  std::vector<int> gpu_of;  ///< By local rank; equal numbers share a GPU.
+  bool time_sliced = false; ///< Ranks share a GPU without MPS, so their kernels take turns.
+  int resident_blocks = 0;  ///< Thread blocks that every rank can keep running at once.
+  int gpu_blocks = 0;       ///< Thread blocks that fill a GPU.
+};
+
+/// What every rank of a node knows about a call once all have checked in.
+struct CallFacts {
+  Residence residence = Residence::host;
+  Mapping mapping = Mapping::impossible;
+
+  bool operator==(const CallFacts&) const = default;
+};
+
+/// The ranks of a node that launch kernels, each for itself or for all the ranks on its GPU.
+struct Team {
+  std::vector<int> actors;              ///< Local ranks, ascending.
+  std::vector<std::vector<int>> served; ///< By actor; starts with the actor itself.
+  std::vector<int> actor_of;            ///< By local rank: an index into `actors`.
+
+  static Team of_every_rank(int node_size);
+  static Team one_per_gpu(std::span<const int> gpu_of);
+
+  [[nodiscard]] int size() const { return static_cast<int>(actors.size()); }
+};
+
+/// 0, 1, ... count - 1.
+std::vector<int> first_ranks(int count);
+
+} // namespace collgpu::hier

@@ -1,0 +1,53 @@
+#include "kernels/host_reduce.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace collgpu::kernels {
+namespace {
+
+struct CombineArrays {
+  template <Operator Op, class T>
+  static COLLGPU_INLINE void run(const std::byte* left, const std::byte* right, std::byte* result,
+                                 size_t bytes) {
+    // The result is one of the operands or apart from both, so iterations are independent.
+#pragma omp simd
+    for (size_t i = 0; i < bytes / sizeof(T); ++i) {
+      T a;
+      T b;
+      std::memcpy(&a, left + i * sizeof(T), sizeof(T));
+      std::memcpy(&b, right + i * sizeof(T), sizeof(T));
+      a = apply<Op>(a, b);
+      std::memcpy(result + i * sizeof(T), &a, sizeof(T));
+    }
+  }
+};
+
+#if defined(__x86_64__) && !defined(__clang__)
+__attribute__((target_clones("avx2", "default")))
+#endif
+void combine(unsigned code, const std::byte* left, const std::byte* right, std::byte* result,
+             size_t bytes) {
+  dispatch<CombineArrays>(code, left, right, result, bytes);
+}
+
+} // namespace
+
+void reduce_on_host(Reduction reduction, std::span<const std::byte* const> sources,
+                    std::byte* destination, size_t bytes) {
+  if (sources.size() == 1) {
+    std::memmove(destination, sources[0], bytes);
+    return;
+  }
+  constexpr size_t kBlock = 8192; // The running result stays in the first-level cache.
+  for (size_t at = 0; at < bytes; at += kBlock) {
+    const std::byte* left = sources[0] + at;
+    for (const std::byte* source : sources.subspan(1)) {
+      combine(code_of(reduction), left, source + at, destination + at,
+              std::min(kBlock, bytes - at));
+      left = destination + at;
+    }
+  }
+}
+
+} // namespace collgpu::kernels

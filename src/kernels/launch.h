@@ -1,0 +1,109 @@
+// The argument of our kernels: a short program that every thread block runs on its tiles.
+#pragma once
+
+#include "kernels/reduction.h"
+
+namespace collgpu::kernels {
+
+constexpr unsigned kWarp = 32;
+constexpr unsigned kMaxThreads = 512;
+constexpr unsigned kBlocksPerMultiprocessor = 2;
+constexpr unsigned kVectorBytes = 16;
+/// What a warp moves with one vector per thread. As packets it takes twice the room.
+constexpr unsigned kRowBytes = kWarp * kVectorBytes;
+/// A tile's signals and packets are stamped with values from a range this long.
+constexpr unsigned kStampsPerRound = 8;
+/// A channel has a 4-byte flag for each rank of the node.
+constexpr unsigned kMaxNodeRanks = 128;
+constexpr unsigned kFlagBytes = kMaxNodeRanks * sizeof(uint32_t);
+
+/// How an operand's address depends on the tile. It sits in the address's top two bits, where a
+/// sign test tells scratch from message.
+enum class Space : uint8_t { message, flags, scratch, packets };
+
+constexpr unsigned kSpaceShift = 62;
+COLLGPU_INLINE constexpr uint64_t make_operand(Space space, uint64_t address) {
+  return uint64_t{static_cast<uint8_t>(space)} << kSpaceShift | address;
+}
+COLLGPU_INLINE constexpr Space space_of(uint64_t operand) {
+  return static_cast<Space>(operand >> kSpaceShift);
+}
+COLLGPU_INLINE constexpr uint64_t address_of(uint64_t operand) { return operand << 2 >> 2; }
+
+/// `reduce` takes any number of sources, packets included. `copy` is a faster way to take one.
+enum class Opcode : uint16_t { copy, reduce, signal, wait };
+
+/// A program is a series of instructions, each two words and then `count` items. The items of a
+/// signal or a wait are flags. The others are moves that run side by side: an *extent* (the bytes
+/// from the move's start in the first tile to the message's end), sources and destinations.
+union Word {
+  uint64_t value;
+  struct {
+    Opcode opcode;
+    uint16_t count;
+    uint16_t sources;
+    uint16_t item_words;
+  } shape;
+  struct {
+    uint32_t length;     ///< Of each move within a whole tile; for flags, the phase.
+    uint32_t reciprocal; ///< Of `count`: see reciprocal_of.
+  } size;
+};
+constexpr unsigned kInstructionWords = 2;
+
+/// (2 n * reciprocal_of(count)) >> 32 is n / count, for every n that a tile can give.
+COLLGPU_INLINE constexpr uint32_t reciprocal_of(uint32_t count) { return (1U << 31) / count + 1; }
+
+/// The bytes of a move that one warp takes at a time.
+constexpr unsigned kCopyRows = 4;
+COLLGPU_INLINE constexpr unsigned slice_bytes(Opcode opcode) {
+  return opcode == Opcode::copy ? kCopyRows * kRowBytes : kRowBytes;
+}
+
+/// The host's side of a launch, in pinned memory.
+struct Doorbell {
+  static constexpr unsigned kMaxBlocks = 512;
+
+  uint32_t done[kMaxBlocks]; ///< Each block writes the ticket here last of all.
+  uint32_t give_up;          ///< Set by the host to end every wait.
+};
+
+struct LaunchHeader {
+  uint64_t bytes;
+  uint64_t doorbell;
+  uint32_t tile;
+  uint32_t scratch_stride; ///< Between the channels' shares.
+  uint32_t stamp;          ///< Of the first round; above everything in the flags and packets.
+  uint32_t ticket;
+  uint16_t words;
+  uint8_t reduction; ///< See code_of.
+  uint8_t element_bytes;
+  uint8_t real_sum_bytes; ///< Of the element, if the reduction is a sum of floats or doubles.
+  uint8_t knobs; // TUNING
+};
+
+/// Arguments are copied at every launch, so the driver is given only the words in use.
+struct Launch {
+  static constexpr unsigned kCapacity = 500;
+
+  LaunchHeader header;
+  Word program[kCapacity];
+};
+
+/// The kernels differ in the bytes per access, which must divide every address and length of a
+/// launch, and in whether they know packets. X(name, type of an access, packets)
+#define COLLGPU_KERNELS(X)                                                                         \
+  X(collgpu_plain_16, Vector, false)                                                               \
+  X(collgpu_plain_8, uint64_t, false)                                                              \
+  X(collgpu_plain_4, uint32_t, false)                                                              \
+  X(collgpu_plain_1, uint8_t, false)                                                               \
+  X(collgpu_packets_16, Vector, true)                                                              \
+  X(collgpu_packets_8, uint64_t, true)                                                             \
+  X(collgpu_packets_4, uint32_t, true)                                                             \
+  X(collgpu_packets_1, uint8_t, true)
+
+struct Vector {
+  uint32_t word[4];
+};
+
+} // namespace collgpu::kernels

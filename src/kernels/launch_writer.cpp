@@ -1,0 +1,102 @@
+#include "kernels/launch_writer.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+namespace collgpu::kernels {
+namespace {
+
+struct Kernel {
+  size_t access_bytes;
+  bool packets;
+};
+
+#define COLLGPU_DESCRIBE(NAME, ACCESS, PACKETS) Kernel{sizeof(ACCESS), PACKETS},
+#define COLLGPU_NAME(NAME, ACCESS, PACKETS) #NAME,
+constexpr std::array kKernels{COLLGPU_KERNELS(COLLGPU_DESCRIBE)};
+constexpr std::array kNames{COLLGPU_KERNELS(COLLGPU_NAME)};
+
+} // namespace
+
+std::span<const char* const> kernel_names() { return kNames; }
+
+void LaunchWriter::begin(Reduction reduction, uint64_t bytes, uint32_t tile, unsigned blocks) {
+  LaunchHeader& header = launch_.header;
+  header = {};
+  header.bytes = bytes;
+  header.tile = tile;
+  header.reduction = static_cast<uint8_t>(code_of(reduction));
+  header.element_bytes = static_cast<uint8_t>(size_of(reduction.type));
+  const bool real = reduction.type == Type::float32 || reduction.type == Type::float64;
+  header.real_sum_bytes = real && reduction.op == Operator::sum ? header.element_bytes : 0;
+  static const int knobs = getenv("K_KNOBS") ? atoi(getenv("K_KNOBS")) : 0; // TUNING
+  header.knobs = knobs; // TUNING
+  blocks_ = blocks;
+  open_ = kClosed;
+  warps_ = 1;
+  address_bits_ = 0;
+  packets_ = false;
+}
+
+void LaunchWriter::use_scratch(uint32_t stride, uint32_t stamp, bool packets) {
+  launch_.header.scratch_stride = stride;
+  launch_.header.stamp = stamp;
+  packets_ = packets;
+}
+
+void LaunchWriter::add_move(uint32_t length, int64_t extent, size_t sources,
+                            std::span<const uint64_t> operands) {
+  Word* program = launch_.program;
+  const Opcode opcode = sources == 1 && !packets_ ? Opcode::copy : Opcode::reduce;
+  if (open_ == kClosed || program[open_].shape.sources != sources ||
+      program[open_].shape.item_words != 1 + operands.size() ||
+      program[open_ + 1].size.length != length) {
+    open_ = add_instruction(opcode, sources, 1 + operands.size(), length);
+  }
+  const unsigned count = ++program[open_].shape.count;
+  program[open_ + 1].size.reciprocal = reciprocal_of(count);
+  const auto used = static_cast<unsigned>(std::min<uint64_t>(length, launch_.header.bytes));
+  warps_ = std::max(warps_, count * ((used + slice_bytes(opcode) - 1) / slice_bytes(opcode)));
+
+  add_word(static_cast<uint64_t>(extent));
+  address_bits_ |= length | static_cast<uint64_t>(extent);
+  for (const uint64_t operand : operands) {
+    add_word(operand);
+    address_bits_ |= operand;
+  }
+}
+
+void LaunchWriter::add_flags(Opcode opcode, uint32_t phase, std::span<const uint64_t> flags) {
+  const auto count = static_cast<uint16_t>(flags.size());
+  launch_.program[add_instruction(opcode, 0, 1, phase)].shape.count = count;
+  for (const uint64_t flag : flags) {
+    add_word(flag);
+  }
+  warps_ = std::max(warps_, (count + kWarp - 1) / kWarp);
+  open_ = kClosed;
+}
+
+size_t LaunchWriter::kernel() const {
+  const auto suits = [&](Kernel kernel) {
+    return kernel.packets == packets_ && (address_bits_ & (kernel.access_bytes - 1)) == 0;
+  };
+  return static_cast<size_t>(std::find_if(kKernels.begin(), kKernels.end(), suits) - kKernels.begin());
+}
+
+unsigned LaunchWriter::threads() const {
+  static const unsigned most = getenv("K_THREADS") ? atoi(getenv("K_THREADS")) : kMaxThreads; // TUNING
+  return std::min(warps_, most / kWarp) * kWarp;
+}
+
+unsigned LaunchWriter::add_instruction(Opcode opcode, size_t sources, size_t item_words,
+                                       uint32_t length) {
+  const unsigned at = launch_.header.words;
+  launch_.program[at].shape = {opcode, 0, static_cast<uint16_t>(sources),
+                               static_cast<uint16_t>(item_words)};
+  launch_.program[at + 1].size = {length, 0};
+  launch_.header.words += kInstructionWords;
+  return at;
+}
+
+} // namespace collgpu::kernels

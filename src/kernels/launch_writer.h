@@ -1,0 +1,53 @@
+// Encodes a launch, and works out which kernel it needs and with how many threads.
+#pragma once
+
+#include "kernels/launch.h"
+
+#include <cstddef>
+#include <span>
+
+namespace collgpu::kernels {
+
+std::span<const char* const> kernel_names();
+/// The compiled kernels, as a fat binary.
+const void* kernel_image();
+
+class LaunchWriter {
+public:
+  /// `blocks` thread blocks will take turns on the tiles of `bytes`.
+  void begin(Reduction reduction, uint64_t bytes, uint32_t tile, unsigned blocks);
+  /// For launches with scratch operands: see LaunchHeader.
+  void use_scratch(uint32_t stride, uint32_t stamp, bool packets);
+
+  [[nodiscard]] bool has_room(size_t operands) const {
+    return launch_.header.words + kInstructionWords + 1 + operands <= Launch::kCapacity;
+  }
+  /// Runs beside the previous move if it has the same shape and no barrier lies between them.
+  void add_move(uint32_t length, int64_t extent, size_t sources, std::span<const uint64_t> operands);
+  void add_flags(Opcode opcode, uint32_t phase, std::span<const uint64_t> flags);
+  void add_barrier() { open_ = kClosed; }
+
+  [[nodiscard]] Launch& launch() { return launch_; }
+  [[nodiscard]] size_t launch_bytes() const {
+    return offsetof(Launch, program) + launch_.header.words * sizeof(Word);
+  }
+  /// An index into kernel_names().
+  [[nodiscard]] size_t kernel() const;
+  [[nodiscard]] unsigned blocks() const { return blocks_; }
+  [[nodiscard]] unsigned threads() const;
+
+private:
+  static constexpr unsigned kClosed = Launch::kCapacity;
+
+  unsigned add_instruction(Opcode opcode, size_t sources, size_t item_words, uint32_t length);
+  void add_word(uint64_t value) { launch_.program[launch_.header.words++].value = value; }
+
+  Launch launch_{};
+  unsigned blocks_ = 0;
+  unsigned open_ = kClosed; ///< The instruction that takes further moves.
+  unsigned warps_ = 0;      ///< That the widest instruction can keep busy.
+  uint64_t address_bits_ = 0;
+  bool packets_ = false;
+};
+
+} // namespace collgpu::kernels

@@ -1,0 +1,127 @@
+// The operators, written once for host and device.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#ifdef __CUDACC__
+#define COLLGPU_INLINE __host__ __device__ __forceinline__
+#else
+#define COLLGPU_INLINE inline __attribute__((always_inline))
+#endif
+
+namespace collgpu::kernels {
+
+// clang-format off
+enum class Type : uint8_t {
+  int8, uint8, int16, uint16, int32, uint32, int64, uint64, float32, float64, complex64, complex128
+};
+enum class Operator : uint8_t { sum, prod, min, max, land, lor, lxor, band, bor, bxor };
+// clang-format on
+
+struct Reduction {
+  Type type = Type::uint8;
+  Operator op = Operator::bor;
+
+  bool operator==(const Reduction&) const = default;
+};
+
+COLLGPU_INLINE constexpr bool is_integer(Type type) { return type <= Type::uint64; }
+
+COLLGPU_INLINE constexpr unsigned size_of(Type type) {
+  if (is_integer(type)) {
+    return 1U << (static_cast<unsigned>(type) / 2);
+  }
+  return type == Type::float32 ? 4 : type == Type::complex128 ? 16 : 8;
+}
+
+/// Whether MPI defines the operator on the type.
+COLLGPU_INLINE constexpr bool is_defined(Reduction reduction) {
+  const Operator last = is_integer(reduction.type)         ? Operator::bxor
+                        : reduction.type < Type::complex64 ? Operator::max
+                                                           : Operator::prod;
+  return reduction.op <= last;
+}
+
+template <class Real> struct Complex {
+  Real re;
+  Real im;
+};
+
+/// Both compilers are told not to fuse multiply and add, so host and device round alike.
+template <Operator Op, class T> COLLGPU_INLINE T apply(T a, T b) {
+  if constexpr (std::is_class_v<T>) {
+    static_assert(Op == Operator::prod, "complex sums are sums of reals");
+    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+  } else if constexpr (Op == Operator::sum) {
+    return static_cast<T>(a + b);
+  } else if constexpr (Op == Operator::prod) {
+    return static_cast<T>(1U * a * b); // 1U keeps 16-bit factors from overflowing a signed int.
+  } else if constexpr (Op == Operator::min) {
+    return b < a ? b : a;
+  } else if constexpr (Op == Operator::max) {
+    return a < b ? b : a;
+  } else if constexpr (Op == Operator::land) {
+    return a != 0 && b != 0;
+  } else if constexpr (Op == Operator::lor) {
+    return a != 0 || b != 0;
+  } else if constexpr (Op == Operator::lxor) {
+    return (a != 0) != (b != 0);
+  } else if constexpr (Op == Operator::band) {
+    return a & b;
+  } else if constexpr (Op == Operator::bor) {
+    return a | b;
+  } else {
+    return a ^ b;
+  }
+}
+
+/// A dense number for each pair, so that dispatch is one jump.
+COLLGPU_INLINE constexpr unsigned code_of(Reduction reduction) {
+  return static_cast<unsigned>(reduction.op) * 12 + static_cast<unsigned>(reduction.type);
+}
+
+/// Calls `Visitor::run<Op, T>(arguments...)` for a defined reduction. Signed integers share the
+/// unsigned code wherever the sign does not matter, which also makes overflow wrap.
+template <class Visitor, class... Arguments>
+COLLGPU_INLINE auto dispatch(unsigned code, Arguments... arguments) {
+#define COLLGPU_ON(OP, TYPE) case code_of({Type::TYPE, Operator::OP}):
+#define COLLGPU_RUN(OP, T) return Visitor::template run<Operator::OP, T>(arguments...);
+#define COLLGPU_ONE(OP, TYPE, T) COLLGPU_ON(OP, TYPE) COLLGPU_RUN(OP, T)
+#define COLLGPU_SIGNLESS(OP, BITS) COLLGPU_ON(OP, int##BITS) COLLGPU_ONE(OP, uint##BITS, uint##BITS##_t)
+#define COLLGPU_SIGNED(OP, BITS)                                                                   \
+  COLLGPU_ONE(OP, int##BITS, int##BITS##_t) COLLGPU_ONE(OP, uint##BITS, uint##BITS##_t)
+#define COLLGPU_INTEGERS(CASES, OP) CASES(OP, 8) CASES(OP, 16) CASES(OP, 32) CASES(OP, 64)
+#define COLLGPU_REALS(OP) COLLGPU_ONE(OP, float32, float) COLLGPU_ONE(OP, float64, double)
+  // clang-format off
+  switch (code) {
+    COLLGPU_INTEGERS(COLLGPU_SIGNLESS, sum)
+    COLLGPU_INTEGERS(COLLGPU_SIGNLESS, prod)
+    COLLGPU_INTEGERS(COLLGPU_SIGNED, min)
+    COLLGPU_INTEGERS(COLLGPU_SIGNED, max)
+    COLLGPU_INTEGERS(COLLGPU_SIGNLESS, land)
+    COLLGPU_INTEGERS(COLLGPU_SIGNLESS, lor)
+    COLLGPU_INTEGERS(COLLGPU_SIGNLESS, lxor)
+    COLLGPU_INTEGERS(COLLGPU_SIGNLESS, band)
+    COLLGPU_INTEGERS(COLLGPU_SIGNLESS, bor)
+    COLLGPU_INTEGERS(COLLGPU_SIGNLESS, bxor)
+    COLLGPU_REALS(prod)
+    COLLGPU_REALS(min)
+    COLLGPU_REALS(max)
+    COLLGPU_ONE(prod, complex64, Complex<float>)
+    COLLGPU_ONE(prod, complex128, Complex<double>)
+    COLLGPU_ON(sum, complex128) COLLGPU_ONE(sum, float64, double)
+    default: // The sums of float32 and complex64.
+    COLLGPU_RUN(sum, float)
+  }
+  // clang-format on
+#undef COLLGPU_ON
+#undef COLLGPU_RUN
+#undef COLLGPU_ONE
+#undef COLLGPU_SIGNLESS
+#undef COLLGPU_SIGNED
+#undef COLLGPU_INTEGERS
+#undef COLLGPU_REALS
+}
+
+} // namespace collgpu::kernels

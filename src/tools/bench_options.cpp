@@ -1,0 +1,95 @@
+#include "tools/bench_options.h"
+
+#include "tools/options.h"
+
+#include <array>
+#include <climits>
+#include <sstream>
+
+namespace collgpu::tools {
+namespace {
+
+template <class Value> struct Named {
+  std::string_view name;
+  Value value;
+};
+
+constexpr std::array<Named<Memory>, 5> kMemories{{{"device", Memory::device},
+                                                  {"managed", Memory::managed},
+                                                  {"pool", Memory::pool},
+                                                  {"vmm", Memory::vmm},
+                                                  {"host", Memory::host}}};
+constexpr std::array<Named<Prelude>, 3> kPreludes{
+    {{"none", Prelude::none}, {"cuda", Prelude::cuda}, {"device-call", Prelude::device_call}}};
+
+constexpr uint64_t kMostBytes = uint64_t{16} << 30;
+
+} // namespace
+
+std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::string& help) {
+  BenchOptions chosen;
+  uint64_t smallest = 16;
+  uint64_t largest = 256 << 20;
+  uint64_t factor = 16;
+  const auto number = [](uint64_t& target, uint64_t least, uint64_t most) {
+    return [&target, least, most](const std::string& text) { target = parse_number(text, least, most); };
+  };
+  const auto flag = [](bool& target) { return [&target](const std::string&) { target = true; }; };
+  const std::vector<Option> options{
+      {"min", "BYTES", "smallest size (16)", number(smallest, 1, kMostBytes)},
+      {"max", "BYTES", "largest size (256M)", number(largest, 1, kMostBytes)},
+      {"factor", "N", "step between sizes (16)", number(factor, 2, 1 << 20)},
+      {"sizes", "BYTES,...", "these sizes instead",
+       [&](const std::string& text) {
+         std::istringstream list(text);
+         for (std::string size; std::getline(list >> std::ws, size, ',');) {
+           chosen.sizes.push_back(parse_number(size, 1, kMostBytes));
+         }
+       }},
+      {"type", "NAME", "float (default), double, int8, int32 or int64",
+       [&](const std::string& text) { chosen.element = &parse_name(text, elements()); }},
+      {"op", "NAME", "sum (default), max or min",
+       [&](const std::string& text) { chosen.operation = &parse_name(text, operations()); }},
+      {"memory", "KIND", "device (default), managed, pool, vmm or host",
+       [&](const std::string& text) { chosen.memory = parse_name(text, kMemories).value; }},
+      {"prelude", "WHAT", "before timing host buffers: none (default), cuda or device-call",
+       [&](const std::string& text) { chosen.prelude = parse_name(text, kPreludes).value; }},
+      {"offset", "BYTES", "start this far into the allocations (0)", number(chosen.offset, 0, 1 << 20)},
+      {"in-place", nullptr, "pass MPI_IN_PLACE", flag(chosen.in_place)},
+      {"kernel", nullptr, "time a step: a small kernel on each rank, then the call",
+       flag(chosen.kernel_between)},
+      {"nccl", nullptr, "time ncclAllReduce and a stream wait instead", flag(chosen.nccl)},
+      {"samples", "N", "per size (5 to 1000, as fit in 0.2 s)", number(chosen.samples, 1, 1 << 24)},
+      {"batch", "N", "calls back to back in each sample (1)", number(chosen.batch, 1, 1 << 24)},
+      {"csv", nullptr, "print CSV", flag(chosen.csv)},
+  };
+  if (!parse_options(argc, argv, options)) {
+    help = "Usage: mpirun [OPTIONS] [collgpu exec] collgpu bench [OPTIONS]\n\n"
+           "Times MPI_Allreduce, whichever component serves it, and checks the results. A time is\n"
+           "the median, over the samples, of the slowest rank's time after a barrier.\n\n" +
+           describe_options(options);
+    return std::nullopt;
+  }
+
+  if (chosen.sizes.empty()) {
+    for (uint64_t size = smallest; size <= largest; size *= factor) {
+      chosen.sizes.push_back(size);
+    }
+  }
+  if (chosen.sizes.empty()) {
+    throw UsageError("--min is above --max");
+  }
+  for (uint64_t& size : chosen.sizes) {
+    const uint64_t count = std::max<uint64_t>(1, size / chosen.element->size);
+    if (count > INT_MAX) {
+      throw UsageError(std::to_string(size) + " bytes are more elements than an MPI count can hold");
+    }
+    size = count * chosen.element->size;
+  }
+  if (chosen.nccl && chosen.memory == Memory::host) {
+    throw UsageError("NCCL does not take host memory");
+  }
+  return chosen;
+}
+
+} // namespace collgpu::tools

@@ -1,0 +1,32 @@
+// What `collgpu bench` is asked to time.
+#pragma once
+
+#include "tools/application.h"
+#include "tools/workload.h"
+
+#include <optional>
+
+namespace collgpu::tools {
+
+/// What a job with host buffers does before it is timed.
+enum class Prelude { none, cuda, device_call };
+
+struct BenchOptions {
+  std::vector<uint64_t> sizes;
+  const Element* element = elements().data();
+  const Operation* operation = operations().data();
+  Memory memory = Memory::device;
+  Prelude prelude = Prelude::none;
+  uint64_t offset = 0;
+  uint64_t samples = 0; ///< Zero means as many as fit the time.
+  uint64_t batch = 1;
+  bool in_place = false;
+  bool kernel_between = false;
+  bool nccl = false;
+  bool csv = false;
+};
+
+/// Gives nothing, and the text in `help`, if the user asked for that.
+std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::string& help);
+
+} // namespace collgpu::tools

@@ -1,0 +1,59 @@
+#include "tools/workload.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+
+namespace collgpu::tools {
+namespace {
+
+constexpr size_t kPeriod = 262139;
+
+template <class T> Element element(std::string_view name, MPI_Datatype mpi, int nccl) {
+  return {name, sizeof(T), mpi, nccl, [](int value, std::byte* to) {
+            const auto converted = static_cast<T>(value);
+            std::memcpy(to, &converted, sizeof converted);
+          }};
+}
+
+/// From -7 to 8.
+int value_at(size_t index, int rank) {
+  uint64_t mixed = (index + kPeriod * rank + 1) * 0x9E3779B97F4A7C15;
+  mixed = (mixed ^ mixed >> 32) * 0x9E3779B97F4A7C15;
+  return static_cast<int>(mixed >> 60) - 7;
+}
+
+} // namespace
+
+std::span<const Operation> operations() {
+  static const std::array table{
+      Operation{"sum", MPI_SUM, 0, [](int a, int b) { return a + b; }},
+      Operation{"max", MPI_MAX, 2, [](int a, int b) { return std::max(a, b); }},
+      Operation{"min", MPI_MIN, 3, [](int a, int b) { return std::min(a, b); }},
+  };
+  return table;
+}
+
+std::span<const Element> elements() {
+  static const std::array table{
+      element<float>("float", MPI_FLOAT, 7),     element<double>("double", MPI_DOUBLE, 8),
+      element<int8_t>("int8", MPI_INT8_T, 0),    element<int32_t>("int32", MPI_INT32_T, 2),
+      element<int64_t>("int64", MPI_INT64_T, 4),
+  };
+  return table;
+}
+
+Workload::Workload(const Element& element, const Operation& operation, int rank, int ranks)
+    : input(kPeriod * element.size), expected(input.size()) {
+  for (size_t i = 0; i < kPeriod; ++i) {
+    int result = value_at(i, 0);
+    for (int other = 1; other < ranks; ++other) {
+      result = operation.apply(result, value_at(i, other));
+    }
+    element.store(value_at(i, rank), &input[i * element.size]);
+    element.store(result, &expected[i * element.size]);
+  }
+}
+
+} // namespace collgpu::tools

@@ -1,0 +1,158 @@
+#include "ucx_glue/worker.h"
+
+#include <ucp/api/ucp.h>
+
+#include <atomic>
+#include <stdexcept>
+#include <string>
+
+namespace collgpu::ucx {
+namespace {
+
+constexpr uint64_t kWholeTag = ~uint64_t{0};
+
+void check(ucs_status_t status, const char* function) {
+  if (status != UCS_OK) {
+    throw std::runtime_error(std::string(function) + " failed: " + ucs_status_string(status));
+  }
+}
+
+void* checked(ucs_status_ptr_t request, const char* function) {
+  check(UCS_PTR_IS_ERR(request) ? UCS_PTR_STATUS(request) : UCS_OK, function);
+  return request;
+}
+
+/// Naming the memory type saves UCX from asking CUDA about every buffer.
+ucp_request_param_t in_host_memory() {
+  ucp_request_param_t parameters{};
+  parameters.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+  parameters.memory_type = UCS_MEMORY_TYPE_HOST;
+  return parameters;
+}
+
+ucp_context_h create_context() {
+  ucp_params_t parameters{};
+  parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
+  parameters.features = UCP_FEATURE_TAG;
+  ucp_context_h context = nullptr;
+  check(ucp_init(&parameters, nullptr, &context), "ucp_init");
+  return context;
+}
+
+ucp_worker_h create_worker(ucp_context_h context) {
+  ucp_worker_params_t parameters{};
+  parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
+  parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;
+  ucp_worker_h worker = nullptr;
+  check(ucp_worker_create(context, &parameters, &worker), "ucp_worker_create");
+  return worker;
+}
+
+} // namespace
+
+bool Transfer::done() {
+  if (!request_) {
+    return true;
+  }
+  const std::scoped_lock lock(request_.get_deleter().worker->mutex_);
+  const ucs_status_t status = ucp_request_check_status(request_.get());
+  if (status == UCS_INPROGRESS) {
+    return false;
+  }
+  ucp_request_free(request_.release());
+  check(status, function_);
+  return true;
+}
+
+void Transfer::Abandon::operator()(void* request) const {
+  const std::scoped_lock lock(worker->mutex_);
+  ucp_request_cancel(worker->worker_.get(), request);
+  ucp_request_free(request);
+}
+
+void Peer::check() const {
+  ucx::check(static_cast<ucs_status_t>(status_.load()), "the UCX connection to another node");
+}
+
+Worker::Worker()
+    : context_(create_context(), ucp_cleanup),
+      worker_(create_worker(context_.get()), ucp_worker_destroy) {
+  ucp_address_t* address = nullptr;
+  size_t length = 0;
+  check(ucp_worker_get_address(worker_.get(), &address, &length), "ucp_worker_get_address");
+  const auto* bytes = reinterpret_cast<const std::byte*>(address);
+  address_.assign(bytes, bytes + length);
+  ucp_worker_release_address(worker_.get(), address);
+}
+
+// This follows MPI's final barrier, so nothing is in flight and the peers may already be gone.
+Worker::~Worker() {
+  ucp_request_param_t parameters{};
+  parameters.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+  parameters.flags = UCP_EP_CLOSE_FLAG_FORCE;
+  for (auto& [id, peer] : peers_) {
+    ucs_status_ptr_t request =
+        peer.endpoint_ == nullptr ? nullptr : ucp_ep_close_nbx(peer.endpoint_, &parameters);
+    if (UCS_PTR_IS_PTR(request)) {
+      while (ucp_request_check_status(request) == UCS_INPROGRESS) {
+        ucp_worker_progress(worker_.get());
+      }
+      ucp_request_free(request);
+    }
+  }
+  worker_.reset(); // Its error handlers point into peers_.
+}
+
+Peer& Worker::peer(uint64_t process_id, std::span<const std::byte> address) {
+  const std::scoped_lock lock(mutex_);
+  Peer& peer = peers_[process_id];
+  if (peer.address_.empty()) {
+    peer.address_.assign(address.begin(), address.end());
+  }
+  return peer;
+}
+
+void Worker::connect(Peer& peer) {
+  ucp_ep_params_t parameters{};
+  parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                          UCP_EP_PARAM_FIELD_ERR_HANDLER;
+  parameters.address = reinterpret_cast<const ucp_address_t*>(peer.address_.data());
+  parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+  parameters.err_handler = {
+      [](void* failed, ucp_ep_h, ucs_status_t status) { static_cast<Peer*>(failed)->status_ = status; },
+      &peer};
+  check(ucp_ep_create(worker_.get(), &parameters, &peer.endpoint_), "ucp_ep_create");
+}
+
+Transfer Worker::send(Peer& peer, uint64_t tag, const void* data, size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  if (peer.endpoint_ == nullptr) {
+    connect(peer);
+  }
+  const ucp_request_param_t parameters = in_host_memory();
+  const char* function = "ucp_tag_send_nbx";
+  return {*this, checked(ucp_tag_send_nbx(peer.endpoint_, data, bytes, tag, &parameters), function),
+          function};
+}
+
+Transfer Worker::receive(uint64_t tag, void* data, size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  const ucp_request_param_t parameters = in_host_memory();
+  const char* function = "ucp_tag_recv_nbx";
+  return {*this,
+          checked(ucp_tag_recv_nbx(worker_.get(), data, bytes, tag, kWholeTag, &parameters), function),
+          function};
+}
+
+bool Worker::has_message(uint64_t tag) {
+  const std::scoped_lock lock(mutex_);
+  ucp_tag_recv_info_t info{};
+  return ucp_tag_probe_nb(worker_.get(), tag, kWholeTag, 0, &info) != nullptr;
+}
+
+unsigned Worker::progress() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  return lock.owns_lock() ? ucp_worker_progress(worker_.get()) : 0;
+}
+
+} // namespace collgpu::ucx

@@ -1,0 +1,84 @@
+// The process's own UCP context and worker, apart from any that Open MPI has.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+struct ucp_context;
+struct ucp_worker;
+struct ucp_ep;
+
+namespace collgpu::ucx {
+
+class Worker;
+
+/// A send or a receive in flight. Dropping it cancels what can be cancelled.
+class Transfer {
+public:
+  /// Throws if the transfer has failed.
+  bool done();
+
+private:
+  friend class Worker;
+  struct Abandon {
+    Worker* worker;
+    void operator()(void* request) const;
+  };
+
+  Transfer(Worker& worker, void* request, const char* function)
+      : request_(request, Abandon{&worker}), function_(function) {}
+
+  std::unique_ptr<void, Abandon> request_;
+  const char* function_;
+};
+
+/// Another process. The connection is made by the first send, and shared among communicators.
+class Peer {
+  friend class Worker;
+
+public:
+  /// Throws if UCX has reported the connection as lost.
+  void check() const;
+
+private:
+  std::vector<std::byte> address_;
+  ucp_ep* endpoint_ = nullptr;
+  std::atomic<int> status_ = 0;
+};
+
+/// Any thread may call any function.
+class Worker {
+public:
+  Worker();
+  ~Worker();
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+
+  [[nodiscard]] std::span<const std::byte> address() const { return address_; }
+  Peer& peer(uint64_t process_id, std::span<const std::byte> address);
+
+  Transfer send(Peer& peer, uint64_t tag, const void* data, size_t bytes);
+  Transfer receive(uint64_t tag, void* data, size_t bytes);
+  [[nodiscard]] bool has_message(uint64_t tag);
+  /// Does nothing if another thread is in UCX. Gives the number of events.
+  unsigned progress();
+
+private:
+  friend class Transfer;
+
+  void connect(Peer& peer);
+
+  std::mutex mutex_;
+  std::unique_ptr<ucp_context, void (*)(ucp_context*)> context_;
+  std::unique_ptr<ucp_worker, void (*)(ucp_worker*)> worker_;
+  std::vector<std::byte> address_;
+  std::map<uint64_t, Peer> peers_;
+};
+
+} // namespace collgpu::ucx

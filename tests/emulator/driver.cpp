@@ -1,0 +1,300 @@
+// The part of the CUDA driver's interface that the product and its tests use.
+#include "device/pointer.h"
+#include "tests/emulator/configuration.h"
+#include "tests/emulator/free_hook.h"
+#include "tests/emulator/kernels.h"
+#include "tests/emulator/memory.h"
+#include "tests/emulator/stream.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+#include <vector>
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-named-parameter)
+
+using namespace emulator;
+using collgpu::device::as_address;
+using collgpu::device::as_pointer;
+
+struct CUctx_st {
+  int device = 0;
+  Stream* default_stream = nullptr; ///< Null until the context is first retained.
+};
+
+namespace {
+
+constexpr int kMultiprocessors = 12;
+constexpr size_t kMemoryBytes = size_t{4} << 30;
+
+std::atomic<bool> initialised = false;
+std::array<CUctx_st, 16> contexts;
+thread_local std::vector<CUcontext> context_stack;
+
+CUcontext current() { return context_stack.empty() ? nullptr : context_stack.back(); }
+
+Stream& stream_of(CUstream stream) {
+  const bool is_default = stream == nullptr || stream == CU_STREAM_LEGACY; // NOLINT(performance-no-int-to-ptr)
+  return is_default ? *current()->default_stream : *reinterpret_cast<Stream*>(stream);
+}
+
+/// Runs the body of a function that needs a context.
+template <class Body> CUresult in_context(const char* function, Body body) {
+  if (current() == nullptr) {
+    return CUDA_ERROR_INVALID_CONTEXT;
+  }
+  if (should_fail(function)) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  if constexpr (std::is_void_v<decltype(body())>) {
+    body();
+    return CUDA_SUCCESS;
+  } else {
+    return body();
+  }
+}
+
+template <class T, class Value> CUresult give(T* result, Value value) {
+  *result = static_cast<T>(value);
+  return CUDA_SUCCESS;
+}
+
+CUresult allocate_as(const char* function, Kind kind, CUdeviceptr* address, size_t size) {
+  return in_context(function, [&] { *address = allocate(kind, size, current()->device); });
+}
+
+void describe(const Region& region, uint64_t address, CUpointer_attribute attribute, void* value) {
+  const auto set = [&]<class T>(T known) { std::memcpy(value, &known, sizeof(T)); }; // NOLINT(bugprone-sizeof-expression)
+  const bool known = region.id != 0;
+  switch (attribute) {
+  case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+    return set(!known ? 0U : region.on_host() ? unsigned{CU_MEMORYTYPE_HOST} : unsigned{CU_MEMORYTYPE_DEVICE});
+  case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+    return set(region.kind == Kind::managed);
+  case CU_POINTER_ATTRIBUTE_CONTEXT:
+    return set(known && region.kind != Kind::pool_or_vmm ? &contexts.at(region.device) : nullptr);
+  case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+    return set(region.device);
+  case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+    return set(region.id);
+  case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+    return set(known ? address : 0);
+  case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+    return set(known && region.kind == Kind::plain);
+  case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+    return set(region.address);
+  case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+    return set(region.size);
+  default:
+    fault("a pointer attribute is not emulated");
+  }
+}
+
+void launch_fill(Stream& stream, void** arguments) {
+  stream.add([words = *static_cast<uint64_t*>(arguments[0]), count = *static_cast<uint64_t*>(arguments[1]),
+              value = *static_cast<uint32_t*>(arguments[2]), delay = *static_cast<uint32_t*>(arguments[3])] {
+    std::this_thread::sleep_for(std::chrono::microseconds(delay));
+    std::fill_n(reinterpret_cast<uint32_t*>(locate(words, count * sizeof value)), count, value);
+  });
+}
+
+} // namespace
+
+// Errors, devices and contexts
+
+CUresult cuGetErrorName(CUresult error, const char** name) {
+  return give(name, error == CUDA_ERROR_OUT_OF_MEMORY             ? "CUDA_ERROR_OUT_OF_MEMORY"
+                    : error == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED ? "CUDA_ERROR_PEER_ACCESS_UNSUPPORTED"
+                                                                  : nullptr);
+}
+CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "emulated"); }
+CUresult cuInit(unsigned) {
+  initialised = true;
+  return CUDA_SUCCESS;
+}
+CUresult cuDeviceGetCount(int* count) { return initialised ? give(count, gpu_count()) : CUDA_ERROR_NOT_INITIALIZED; }
+CUresult cuDeviceGet(CUdevice* device, int ordinal) { return give(device, ordinal); }
+CUresult cuDeviceGetName(char* name, int length, CUdevice) {
+  std::strncpy(name, "an emulated GPU", length);
+  return CUDA_SUCCESS;
+}
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+  *uuid = {};
+  gethostname(&uuid->bytes[1], sizeof uuid->bytes - 1);
+  return give(&uuid->bytes[0], device);
+}
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  switch (attribute) {
+  case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+    return give(value, kMultiprocessors);
+  case CU_DEVICE_ATTRIBUTE_MPS_ENABLED:
+    return give(value, under_mps());
+  default:
+    fault("a device attribute is not emulated");
+  }
+}
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  CUctx_st& primary = contexts.at(device);
+  if (primary.default_stream == nullptr) {
+    primary = {device, new Stream};
+  }
+  return give(context, &primary);
+}
+CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }
+CUresult cuDevicePrimaryCtxReset(CUdevice device) {
+  release_all(device);
+  return CUDA_SUCCESS;
+}
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
+  *flags = 0;
+  return give(active, contexts.at(device).default_stream != nullptr);
+}
+CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, current()); }
+CUresult cuCtxSetCurrent(CUcontext context) {
+  context_stack.assign(context != nullptr ? 1 : 0, context);
+  return CUDA_SUCCESS;
+}
+CUresult cuCtxPushCurrent(CUcontext context) {
+  context_stack.push_back(context);
+  return CUDA_SUCCESS;
+}
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  *context = current();
+  context_stack.pop_back();
+  return CUDA_SUCCESS;
+}
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return in_context("cuCtxGetDevice", [&] { *device = current()->device; });
+}
+
+// Memory
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values, // NOLINT(readability-non-const-parameter)
+                                CUdeviceptr address) {
+  if (!initialised) {
+    return CUDA_ERROR_NOT_INITIALIZED;
+  }
+  const Region region = find_region(address).value_or(Region{});
+  for (unsigned i = 0; i < count; ++i) {
+    describe(region, address, attributes[i], values[i]);
+  }
+  return CUDA_SUCCESS;
+}
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  *total = kMemoryBytes;
+  return give(free, kMemoryBytes - device_bytes_in_use());
+}
+CUresult cuMemAlloc(CUdeviceptr* address, size_t size) { return allocate_as("cuMemAlloc", Kind::plain, address, size); }
+CUresult cuMemAllocManaged(CUdeviceptr* address, size_t size, unsigned) {
+  return allocate_as("cuMemAllocManaged", Kind::managed, address, size);
+}
+CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream) {
+  return allocate_as("cuMemAllocAsync", Kind::pool_or_vmm, address, size);
+}
+CUresult cuMemHostAlloc(void** host, size_t size, unsigned) {
+  return allocate_as("cuMemHostAlloc", Kind::pinned, reinterpret_cast<CUdeviceptr*>(host), size);
+}
+CUresult cuMemFree(CUdeviceptr address) {
+  announce_free(address);
+  release(address);
+  return CUDA_SUCCESS;
+}
+CUresult cuMemFreeHost(void* host) { return cuMemFree(as_address(host)); }
+CUresult cuMemHostRegister(void* host, size_t size, unsigned) {
+  return in_context("cuMemHostRegister", [&] { adopt(Kind::registered, as_address(host), size, current()->device); });
+}
+CUresult cuMemHostUnregister(void* host) { return cuMemFree(as_address(host)); }
+
+CUresult cuMemGetAllocationGranularity(size_t* bytes, const CUmemAllocationProp*, CUmemAllocationGranularity_flags) {
+  return give(bytes, 2 << 20);
+}
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t, const CUmemAllocationProp*, unsigned long long) {
+  return give(handle, 1);
+}
+CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t, CUdeviceptr, unsigned long long) {
+  return give(address, as_address(mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)));
+}
+CUresult cuMemMap(CUdeviceptr address, size_t size, size_t, CUmemGenericAllocationHandle, unsigned long long) {
+  return in_context("cuMemMap", [&] { adopt(Kind::pool_or_vmm, address, size, current()->device); });
+}
+CUresult cuMemRelease(CUmemGenericAllocationHandle) { return CUDA_SUCCESS; }
+CUresult cuMemSetAccess(CUdeviceptr, size_t, const CUmemAccessDesc*, size_t) { return CUDA_SUCCESS; }
+CUresult cuMemUnmap(CUdeviceptr address, size_t) { return cuMemFree(address); }
+CUresult cuMemAddressFree(CUdeviceptr, size_t) { return CUDA_SUCCESS; }
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
+  return in_context("cuIpcGetMemHandle", [&] { *handle = export_region(find_region(address).value()); });
+}
+CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigned) {
+  return in_context("cuIpcOpenMemHandle", [&] { return import_region(handle, current()->device, address); });
+}
+CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
+  return in_context("cuIpcCloseMemHandle", [&] { release(address); });
+}
+
+// Streams and their work
+
+CUresult cuCtxGetStreamPriorityRange(int* lowest, int* highest) {
+  *lowest = 0;
+  return give(highest, -1);
+}
+CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) {
+  return in_context("cuStreamCreateWithPriority", [&] { *stream = reinterpret_cast<CUstream>(new Stream); });
+}
+CUresult cuStreamDestroy(CUstream) { return CUDA_SUCCESS; }
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return CUDA_SUCCESS; }
+CUresult cuStreamQuery(CUstream stream) {
+  return in_context("cuStreamQuery", [&] { return stream_of(stream).idle() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY; });
+}
+CUresult cuStreamSynchronize(CUstream stream) {
+  return in_context("cuStreamSynchronize", [&] { stream_of(stream).synchronise(); });
+}
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+  return in_context("cuMemcpyAsync", [&] {
+    stream_of(stream).add([=] { std::memcpy(locate(to, size), locate(from, size), size); });
+  });
+}
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* copy, CUstream stream) {
+  return in_context("cuMemcpy2DAsync", [&] {
+    stream_of(stream).add([rows = *copy] {
+      for (size_t row = 0; row < rows.Height; ++row) {
+        std::memcpy(locate(rows.dstDevice + row * rows.dstPitch, rows.WidthInBytes),
+                    locate(rows.srcDevice + row * rows.srcPitch, rows.WidthInBytes), rows.WidthInBytes);
+      }
+    });
+  });
+}
+CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t size, CUstream stream) {
+  return in_context("cuMemsetD8Async", [&] {
+    stream_of(stream).add([=] { std::memset(locate(address, size), value, size); });
+  });
+}
+
+CUresult cuModuleLoadData(CUmodule* module, const void*) {
+  return in_context("cuModuleLoadData", [&] { *module = nullptr; });
+}
+CUresult cuModuleUnload(CUmodule) { return CUDA_SUCCESS; }
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
+  static int fill = 0;
+  return give(function, std::string_view(name) == "collgpu_fill" ? reinterpret_cast<CUfunction>(&fill)
+                                                                 : reinterpret_cast<CUfunction>(find_kernel(name)));
+}
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned,
+                        unsigned, unsigned, CUstream stream, void** arguments, void** extra) {
+  return in_context("cuLaunchKernel", [&] {
+    if (arguments != nullptr) {
+      launch_fill(stream_of(stream), arguments);
+      return;
+    }
+    if (blocks == 0 || blocks > kMultiprocessors * collgpu::kernels::kBlocksPerMultiprocessor) {
+      fault("a grid is empty, or not resident at once");
+    }
+    collgpu::kernels::Launch launch{};
+    std::memcpy(&launch, extra[1], *static_cast<size_t*>(extra[3]));
+    stream_of(stream).add([=] { reinterpret_cast<Kernel>(function)(launch, blocks, threads); });
+  });
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name,readability-named-parameter)

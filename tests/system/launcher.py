@@ -1,0 +1,113 @@
+"""Starts MPI jobs on a described machine, and reads the component's report."""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+
+RIGS = Path(__file__).resolve().parent.parent / "rigs"
+REPORT_LINE = re.compile(r"^coll-gpu +\d+  allreduce +(\S+) +(\d+) +(\d+) +[\d.]+ *(.*)$", re.M)
+
+
+@dataclass
+class Machine:
+    ranks: int = 4
+    gpus: int = 1  # on each node; with none, there is no driver either
+    mps: bool = False
+    ucx_with_cuda: bool = False
+    nodes: str = ""  # the node of each rank, over loopback: "0,0,1"
+    hosts: str = ""  # or mpirun's -H for namespace nodes: "n1:2,n2:1"
+    mca: dict = field(default_factory=dict)
+    env: dict = field(default_factory=dict)
+
+
+@dataclass
+class Result:
+    status: int
+    output: str
+
+    @property
+    def report(self):
+        """(calls, bytes) by (path, detail)."""
+        lines = REPORT_LINE.findall(self.output)
+        return {(path, detail): (int(calls), int(size)) for path, calls, size, detail in lines}
+
+    def paths(self, detail):
+        return {path for path, its_detail in self.report if its_detail == detail}
+
+    def succeeded(self):
+        assert self.status == 0, self.output
+        return self
+
+    def succeeded_quietly(self):
+        assert not re.search(r"coll-gpu[ :][a-z ]*(could not|found|failed)|UCX +(ERROR|WARN)", self.output), self.output
+        return self.succeeded()
+
+
+@dataclass
+class Launcher:
+    build: Path
+    real_gpu: bool
+    ucx_with_cuda: str | None
+
+    @property
+    def collgpu(self):
+        return self.build / "prefix/bin/collgpu"
+
+    def gtest(self, machine, only="-Alone.*:Huge.*", wrapper=(), **options):
+        program = [self.build / "tests/mpi_tests", f"--gtest_filter={only}", "--gtest_color=no"]
+        return self.run(machine, [*wrapper, self.collgpu, "exec", *program], **options)
+
+    def run(self, machine, program, rig=None, mpirun=()):
+        mca = {"coll_gpu_report": 1, "coll_gpu_timeout": 60} | machine.mca
+        env = machine.env | self._gpu_environment(machine, mca)
+        command = ["timeout", "240"]
+        if self.real_gpu and machine.mps:
+            command.insert(0, RIGS / "with-mps")
+        if machine.hosts:
+            command += [RIGS / "cluster.sh", "mpirun", "-H", machine.hosts]
+            env |= {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "eth0"}
+        else:
+            command += ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+            mca |= {"btl": "self,vader", "oob_tcp_if_include": "lo", "pml": "ob1"}
+            if not self.real_gpu:
+                mca["mpi_yield_when_idle"] = 1
+        command += ["-np", machine.ranks, *mpirun]
+        for name, value in mca.items():
+            command += ["--mca", name, value]
+        command += ["env", *(f"{name}={value}" for name, value in env.items())]
+        if machine.nodes:
+            command += [RIGS / "loopback-node", machine.nodes]
+        done = subprocess.run(
+            [str(word) for word in command + list(program)],
+            env=os.environ | {"RIG": str(rig)},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        return Result(done.returncode, done.stdout)
+
+    def _gpu_environment(self, machine, mca):
+        if machine.gpus == 0:
+            return {"COLLGPU_TEST_MEMORY": "host"}
+        if not self.real_gpu:
+            driver = self.build / "tests/emulator/libcuda.so.1"
+            env = {"EMULATED_GPUS": machine.gpus, "EMULATED_MPS": int(machine.mps)}
+            if machine.ucx_with_cuda:
+                return env | {"LD_PRELOAD": driver}
+            return env | {"LD_LIBRARY_PATH": driver.parent}
+
+        if machine.gpus > 1:
+            if machine.gpus < machine.ranks and not machine.nodes:
+                pytest.skip("one real GPU cannot stand for several that are each shared")
+            machine.mps = True
+            mca["coll_gpu_separate_gpus"] = 1
+        if not machine.ucx_with_cuda:
+            return {}
+        if not self.ucx_with_cuda:
+            pytest.skip("needs --ucx-with-cuda")
+        return {"LD_LIBRARY_PATH": f"{self.ucx_with_cuda}:{os.environ.get('LD_LIBRARY_PATH', '')}"}

@@ -1,0 +1,71 @@
+"""Switching the component on and off, its report, and what it costs a job that does not need it."""
+
+import re
+import subprocess
+
+from launcher import Machine
+
+HOST_ONLY = "Alone.HostBuffers*"
+
+
+def test_an_unchanged_binary_with_the_component_on_and_off(launcher):
+    bench = [launcher.collgpu, "bench", "--memory", "host", "--sizes", "4K", "--samples", "10"]
+    folder = launcher.build / "prefix/lib/coll-gpu"
+    on = {"mca_base_component_path": f"{folder}:SYSTEM_DEFAULT", "coll_gpu_host_buffers": 1}
+    # Two checked calls, one to warm up, ten timed, and 16 bytes within MPI_Comm_split_type.
+    totals = (14, 13 * 4096 + 16)
+
+    result = launcher.run(Machine(gpus=0, mca=on | {"coll_gpu_algorithm": "two_shot"}), bench).succeeded()
+    assert result.report == {("two_shot", "through host memory"): totals}
+
+    result = launcher.run(Machine(gpus=0, mca=on | {"coll_gpu_host_buffers": 0}), bench).succeeded()
+    assert result.report == {("stock", ""): totals}
+
+    result = launcher.run(Machine(gpus=0, mca=on | {"coll": "^gpu"}), bench).succeeded()
+    assert "coll-gpu" not in result.output
+
+
+def test_the_report_gives_reasons_for_staging(launcher):
+    report = launcher.gtest(Machine(ranks=2), "Staging.*").succeeded_quietly().report
+    assert report["staged", "before the next vote"][0] == 3
+    assert report["staged", "inter-communicator"] == (1, 400)
+    assert report["staged", "no kernel for the datatype or operator"][0] == 7
+
+
+def test_the_report_is_for_rank_0_every_rank_or_none(launcher):
+    for level in range(3):
+        output = launcher.gtest(Machine(ranks=2, mca={"coll_gpu_report": level}), HOST_ONLY).succeeded().output
+        assert output.count("coll-gpu rank") == level
+
+
+def test_host_buffers_get_stock_bits_and_never_start_cuda(launcher):
+    on = launcher.gtest(Machine(ranks=5), HOST_ONLY).succeeded_quietly()
+    off = launcher.gtest(Machine(ranks=5, mca={"coll": "^gpu"}), HOST_ONLY).succeeded()
+    assert set(on.report) == {("stock", "")}
+    assert re.search(r"digest \d+", on.output)[0] == re.search(r"digest \d+", off.output)[0]
+
+
+def test_device_memory_is_bounded(launcher):
+    result = launcher.gtest(Machine(ranks=2, gpus=2), "Alone.Scratch*").succeeded_quietly()
+    assert "two_shot" in result.paths("kernels")
+
+
+def test_the_emulated_gpu_crashes_stock_open_mpi_as_a_real_one_does(emulated):
+    result = emulated.gtest(Machine(ranks=2, mca={"coll": "^gpu"}), "Results.AnyCount")
+    assert "Segmentation fault" in result.output
+
+
+def test_another_open_mpi_is_declined(launcher):
+    machine = Machine(ranks=2, env={"LD_PRELOAD": launcher.build / "tests/rigs/other_abi.so"})
+    result = launcher.gtest(machine, HOST_ONLY).succeeded()
+    assert result.output.count("built for another Open MPI") == 1
+    assert "ompi_communicator_t has" in result.output
+    assert not result.report
+
+
+def test_ompi_info_lists_the_parameters_of_the_manual(launcher, pytestconfig):
+    command = [launcher.collgpu, "exec", "ompi_info", "--param", "coll", "gpu", "--parsable"]
+    listed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    manual = (pytestconfig.rootpath / "docs/usage.md").read_text()
+    assert "coll_gpu_priority:value:95" in listed
+    assert set(re.findall(r"param:(coll_gpu_\w+):value", listed)) == set(re.findall(r"^\| `(coll_gpu_\w+)`", manual, re.M))

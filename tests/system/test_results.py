@@ -1,0 +1,99 @@
+"""The MPI tests pass on every kind of machine, and by the algorithms that suit it."""
+
+import shutil
+
+import pytest
+from launcher import Machine
+
+KERNELS = "kernels"
+HOST = "through host memory"
+QUICK = "Results.AnyCount:Results.*Mix*:Results.Sums*:Results.Messages*:Results.*Fortran"
+
+
+def forcing(algorithm, **mca):
+    return {"coll_gpu_algorithm": algorithm} | mca
+
+
+@pytest.mark.parametrize(
+    ("machine", "by_kernels"),
+    [
+        pytest.param(Machine(ranks=1), {"one_for_all"}, id="one rank"),
+        pytest.param(Machine(gpus=4), {"one_shot", "two_shot"}, id="a GPU each"),
+        pytest.param(Machine(ranks=7, gpus=7), {"one_shot", "two_shot"}, id="seven GPUs"),
+        pytest.param(Machine(ucx_with_cuda=True), {"one_for_all"}, id="shared GPU"),
+        pytest.param(Machine(ranks=3), {"one_for_all"}, id="shared GPU, plain UCX"),
+        pytest.param(Machine(mps=True, ucx_with_cuda=True), {"one_for_all"}, id="MPS"),
+        pytest.param(Machine(ranks=3, mps=True), {"one_shot", "two_shot"}, id="MPS, plain UCX"),
+        pytest.param(Machine(ranks=5, gpus=2, ucx_with_cuda=True), {"one_shot", "two_shot"}, id="two shared GPUs"),
+    ],
+)
+def test_one_node(launcher, machine, by_kernels):
+    result = launcher.gtest(machine).succeeded_quietly()
+    assert by_kernels <= result.paths(KERNELS), result.output
+
+
+@pytest.mark.parametrize(
+    "machine",
+    [
+        pytest.param(Machine(ranks=5, gpus=3, nodes="0,1,0,1,0"), id="uneven, round robin"),
+        pytest.param(Machine(nodes="0,0,1,1", ucx_with_cuda=True), id="shared GPUs"),
+    ],
+)
+def test_nodes_over_loopback(launcher, machine):
+    result = launcher.gtest(machine).succeeded_quietly()
+    assert any("+" in path for path in result.paths(KERNELS)), result.output
+
+
+@pytest.mark.parametrize("algorithm", ["one_shot", "two_shot", "one_for_all"])
+def test_forced_within_a_node(launcher, algorithm):
+    machine = Machine(ranks=3, mps=True, mca=forcing(algorithm))
+    result = launcher.gtest(machine, QUICK).succeeded_quietly()
+    assert result.paths(KERNELS) == result.paths(HOST) == {algorithm}
+
+
+@pytest.mark.parametrize("algorithm", ["ring", "tree", "recursive_doubling"])
+def test_forced_between_nodes(launcher, algorithm):
+    machine = Machine(ranks=6, gpus=2, nodes="0,0,1,1,2,2", mca=forcing(f"two_shot,{algorithm}"))
+    result = launcher.gtest(machine, QUICK).succeeded_quietly()
+    assert result.paths(KERNELS) | result.paths(HOST) == {f"two_shot+{algorithm}"}
+
+
+def test_separate_gpus_under_mps(launcher):
+    machine = Machine(mps=True, ucx_with_cuda=True, mca={"coll_gpu_separate_gpus": 1})
+    result = launcher.gtest(machine, "Results.AnyCount").succeeded_quietly()
+    assert result.paths(KERNELS) == {"one_shot", "two_shot"}
+
+
+def test_without_a_driver(launcher):
+    result = launcher.gtest(Machine(ranks=3, gpus=0, mca={"coll_gpu_host_buffers": 1})).succeeded_quietly()
+    assert {"one_shot", "two_shot"} <= result.paths(HOST)
+    assert not result.paths(KERNELS)
+
+
+@pytest.mark.parametrize(
+    ("machine", "network"),
+    [
+        (Machine(ranks=6, gpus=3, hosts="n1:3,n2:1,n3:2"), "recursive_doubling"),
+        (Machine(ranks=5, hosts="n1,n2,n3,n4,n5", mca=forcing("tree")), "tree"),
+        (Machine(gpus=0, hosts="n1:2,n2:2", mca=forcing("ring", coll_gpu_host_buffers=1)), "ring"),
+    ],
+    ids=["uneven", "five nodes", "no GPU"],
+)
+def test_namespace_nodes(emulated, cluster, machine, network):
+    result = emulated.gtest(machine, f"{QUICK}:Mpi.*:Staging.*", rig=cluster).succeeded_quietly()
+    assert f"two_shot+{network}" in result.paths(HOST), result.output
+
+
+@pytest.mark.parametrize("machine", [Machine(ranks=2), Machine(ranks=2, gpus=2)], ids=["shared", "separate"])
+def test_above_four_gibibytes(real, machine):
+    assert real.gtest(machine, "Huge.*").succeeded_quietly().paths(KERNELS)
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "synccheck", "initcheck"])
+def test_kernels_under_compute_sanitizer(real, tool):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("needs compute-sanitizer")
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", "--report-api-errors", "no"]
+    result = real.gtest(Machine(ranks=2, gpus=2), "Results.AnyCount:Results.Align*:Results.*OfC", sanitizer).succeeded()
+    assert result.output.count("ERROR SUMMARY: 0 errors") == 2, result.output
+    assert result.paths(KERNELS) >= {"one_shot", "two_shot"}

@@ -1,0 +1,45 @@
+// Modelled jobs for the tests of plans.
+#pragma once
+
+#include "engine/lowering.h"
+#include "hier/planner.h"
+#include "tests/unit/checker.h"
+
+namespace collgpu::test {
+
+constexpr hier::CallFacts kOnDevice{hier::Residence::device, hier::Mapping::cached};
+
+template <class NodeOf> hier::Hierarchy place_ranks(int ranks, NodeOf node_of) {
+  std::vector<uint64_t> keys;
+  for (const int rank : hier::first_ranks(ranks)) {
+    keys.push_back(node_of(rank));
+  }
+  return hier::Hierarchy(keys);
+}
+
+inline hier::Hierarchy cluster(int nodes, int ranks_per_node) {
+  return place_ranks(nodes * ranks_per_node, [&](int rank) { return rank / ranks_per_node; });
+}
+
+/// Local ranks take the GPUs in turn, under MPS.
+inline hier::NodeGpus node_with(int gpus, int ranks) {
+  hier::NodeGpus node{.gpu_of = {}, .resident_blocks = 264 / ((ranks + gpus - 1) / gpus), .gpu_blocks = 264};
+  for (const int rank : hier::first_ranks(ranks)) {
+    node.gpu_of.push_back(rank % gpus);
+  }
+  return node;
+}
+
+/// `choices` and `gpus` are by node.
+inline std::vector<RankPlan> plan_all(const hier::Hierarchy& hierarchy, const std::vector<hier::Choice>& choices,
+                                      const std::vector<hier::NodeGpus>& gpus, uint64_t bytes) {
+  const hier::Planner planner(hierarchy, {}, engine::fits_kernel);
+  std::vector<RankPlan> plans;
+  for (const int rank : hier::first_ranks(hierarchy.ranks())) {
+    const int node = hierarchy.node_of(rank);
+    plans.push_back({planner.plan(choices[node], rank, gpus[node], bytes), choices[node].uses_kernels()});
+  }
+  return plans;
+}
+
+} // namespace collgpu::test

@@ -1,0 +1,106 @@
+#include "engine/wake_schedule.h"
+#include "tests/unit/machines.h"
+
+#include <gtest/gtest.h>
+
+namespace collgpu::test {
+namespace {
+
+using namespace hier;
+
+std::string chosen(const Hierarchy& hierarchy, const NodeGpus& gpus, CallFacts facts, uint64_t bytes,
+                   const char* forced = "auto") {
+  const Choice choice = Planner(hierarchy, Forced::parse(forced), engine::fits_kernel).choose(0, gpus, facts, bytes);
+  return choice.name() + (choice.uses_kernels() ? "" : " on host");
+}
+
+TEST(Hierarchy, GroupsRanksThatAreNotNeighbours) {
+  const Hierarchy hierarchy(std::vector<uint64_t>{7, 3, 7, 3, 7});
+  EXPECT_EQ(hierarchy.nodes(), 2);
+  EXPECT_EQ(hierarchy.node_of(3), 1);
+  EXPECT_EQ(hierarchy.local_rank_of(4), 2);
+  EXPECT_EQ(hierarchy.rank_at(1, 1), 3);
+  EXPECT_EQ(hierarchy.smallest_node_size(), 2);
+}
+
+TEST(Planner, GoesFromOneShotToTwoShotAmongGpus) {
+  EXPECT_EQ(chosen(cluster(1, 8), node_with(8, 8), kOnDevice, 16), "one_shot");
+  EXPECT_EQ(chosen(cluster(1, 8), node_with(8, 8), kOnDevice, 64 * MiB), "two_shot");
+}
+
+TEST(Planner, LetsOneRankActForAllOnItsGpu) {
+  for (const uint64_t bytes : {uint64_t{16}, MiB, 256 * MiB}) {
+    EXPECT_EQ(chosen(cluster(1, 4), node_with(1, 4), kOnDevice, bytes), "one_for_all");
+  }
+}
+
+TEST(Planner, MapsForOneCallOnlyWhereThatPays) {
+  const CallFacts uncached{Residence::device, Mapping::per_call};
+  EXPECT_EQ(chosen(cluster(1, 4), node_with(1, 4), uncached, 16), "one_shot");
+  EXPECT_EQ(chosen(cluster(1, 4), node_with(1, 4), uncached, 4096 * MiB), "one_for_all");
+}
+
+TEST(Planner, NeverLetsKernelsWaitOnATimeSlicedGpu) {
+  NodeGpus gpus = node_with(1, 4);
+  gpus.time_sliced = true;
+  EXPECT_EQ(chosen(cluster(1, 4), gpus, {Residence::device}, MiB, "two_shot"), "two_shot on host");
+}
+
+TEST(Planner, GoesFromRecursiveDoublingToTreeToRingAmongNodes) {
+  const auto network = [](uint64_t bytes) {
+    const Hierarchy hierarchy = cluster(24, 1);
+    return Planner(hierarchy, {}, engine::fits_kernel).choose_network(bytes).algorithm->name;
+  };
+  EXPECT_EQ(network(16), "recursive_doubling");
+  EXPECT_EQ(network(512 * KiB), "tree");
+  EXPECT_EQ(network(256 * MiB), "ring");
+}
+
+TEST(Planner, PutsTheSameOnTheWireWhereverTheBuffersAre) {
+  const Hierarchy hierarchy = place_ranks(11, [](int rank) { return rank / 4; });
+  const Planner planner(hierarchy, {}, engine::fits_kernel);
+  for (uint64_t bytes = 8; bytes < 1024 * MiB; bytes *= 3) {
+    const Choice on_device = planner.choose(0, node_with(4, 4), kOnDevice, bytes);
+    const Choice on_host = planner.choose(2, {}, {}, bytes);
+    EXPECT_EQ(std::tuple(on_device.network, on_device.lanes, on_device.bounds.tile, on_device.bounds.channels),
+              std::tuple(on_host.network, on_host.lanes, on_host.bounds.tile, on_host.bounds.channels));
+  }
+}
+
+TEST(Planner, WritesPlansThatDoNotGrowWithTheMessage) {
+  const Hierarchy hierarchy = cluster(4, 4);
+  const Planner planner(hierarchy, Forced::parse("ring"), engine::fits_kernel);
+  const auto steps = [&](uint64_t bytes) {
+    const Choice choice = planner.choose(0, node_with(4, 4), kOnDevice, bytes);
+    return planner.plan(choice, 0, node_with(4, 4), bytes).programs[0].steps.size();
+  };
+  EXPECT_EQ(steps(256 * MiB), steps(16384 * MiB));
+}
+
+TEST(Forced, ReadsNamesAsPeopleTypeThem) {
+  for (const char* text : {"two_shot,ring", "Ring, Two-Shot", " TWO_SHOT+ring\r\n"}) {
+    EXPECT_EQ(Forced::parse(text).node, "two_shot") << text;
+    EXPECT_EQ(Forced::parse(text).network, "ring") << text;
+  }
+  EXPECT_EQ(Forced::parse("AUTO").node, "");
+  EXPECT_EQ(Forced::parse("").network, "");
+}
+
+TEST(Forced, RefusesUnknownAndConflictingNames) {
+  EXPECT_THROW(Forced::parse("rink"), std::invalid_argument);
+  EXPECT_THROW(Forced::parse("ring,tree"), std::invalid_argument);
+}
+
+TEST(WakeSchedule, VotesEverMoreRarelyAndOnLargeCalls) {
+  engine::WakeSchedule schedule;
+  std::vector<int> votes;
+  for (int call = 1; call <= 800; ++call) {
+    if (schedule.vote_is_due(call == 300 ? MiB : 8)) {
+      votes.push_back(call);
+    }
+  }
+  EXPECT_EQ(votes, (std::vector{1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 512, 768}));
+}
+
+} // namespace
+} // namespace collgpu::test
