@@ -103,3 +103,12 @@ EXTRA_DIST = src/kernels/kernel.cu src/tools/application_kernel.cu \
   CHANGELOG.md docs scripts
 
 include tests/tests.am
+
+# clang-tidy, for scripts/lint. The emulator brings in the code of the kernels.
+tidy: $(addsuffix .tidy,$(sort $(filter %.c %.cpp,$(SOURCES))))
+tidy_with = clang-tidy --quiet $< -- $(DEFS) $(AM_CPPFLAGS) $(1) 2>/dev/null
+%.cpp.tidy: %.cpp
+	$(call tidy_with,-std=c++20 -fopenmp-simd)
+%.c.tidy: %.c
+	$(call tidy_with,)
+.PHONY: tidy

@@ -22,7 +22,8 @@ bool is_among(MPI_Datatype type, std::initializer_list<MPI_Datatype> types) {
 
 /// The types that `type` may be, depending on its size. Fortran's sizes vary with the compiler.
 std::span<const Type> family_of(MPI_Datatype type) {
-  if (is_among(type, {MPI_FLOAT, MPI_DOUBLE, MPI_REAL, MPI_DOUBLE_PRECISION, MPI_REAL4, MPI_REAL8})) {
+  if (is_among(type,
+               {MPI_FLOAT, MPI_DOUBLE, MPI_REAL, MPI_DOUBLE_PRECISION, MPI_REAL4, MPI_REAL8})) {
     return kReals;
   }
   if (is_among(type, {MPI_INT, MPI_LONG, MPI_LONG_LONG, MPI_SHORT, MPI_SIGNED_CHAR, MPI_INT8_T,

@@ -22,9 +22,11 @@ engine::Process& this_process() {
         .job_ranks_on_node = collgpu_job_ranks_on_node(),
         .progress = collgpu_progress,
         .request_progress = collgpu_request_progress,
-        .notice = [](const char* topic, const std::string& cause) { collgpu_show_help(topic, cause.c_str()); },
+        .notice = [](const char* topic,
+                     const std::string& cause) { collgpu_show_help(topic, cause.c_str()); },
     });
-    const bool reports = parameters.report == 2 || (parameters.report == 1 && collgpu_world_rank() == 0);
+    const bool reports =
+        parameters.report == 2 || (parameters.report == 1 && collgpu_world_rank() == 0);
     report = reports ? new Report : nullptr;
   }
   return *process;
@@ -54,7 +56,8 @@ int collgpu_on_allreduce(collgpu_module* module, void** state, MPI_Comm comm, co
     }
     Router& router = *static_cast<Router*>(*state);
     const Arguments arguments{send, receive, count, type, op};
-    return report != nullptr ? allreduce_and_report(router, arguments) : router.allreduce(arguments, nullptr);
+    return report != nullptr ? allreduce_and_report(router, arguments)
+                             : router.allreduce(arguments, nullptr);
   } catch (const BadParameter& error) {
     static std::once_flag shown;
     std::call_once(shown, collgpu_show_help, "bad-parameter", error.what());

@@ -58,8 +58,8 @@ void collgpu_show_help(const char* topic, const char* detail) {
   free(text);
 }
 
-static void call_combiner(const void* in, void* inout, int* count, /* NOLINT(readability-non-const-parameter) */
-                          ompi_datatype_t** type, ompi_op_base_module_t* module) {
+static void call_combiner(const void* in, void* inout, int* count, ompi_datatype_t** type,
+                          ompi_op_base_module_t* module) {
   const struct collgpu_combiner* combiner = (const struct collgpu_combiner*)module;
   (void)type;
   combiner->combine(combiner, in, inout, *count);
@@ -77,7 +77,8 @@ int collgpu_stock_allreduce(collgpu_module_t* module, const void* send, void* re
     patched.o_func.intrinsic.modules[slot] = (ompi_op_base_module_t*)combiner;
     op = &patched;
   }
-  return module->stock_allreduce(send, receive, count, type, op, module->comm, module->allreduce_module);
+  return module->stock_allreduce(send, receive, count, type, op, module->comm,
+                                 module->allreduce_module);
 }
 
 int collgpu_stock_allgather(collgpu_module_t* module, const void* send, int bytes, void* receive) {
@@ -120,10 +121,11 @@ static void destruct_module(collgpu_module_t* module) {
   }
 }
 
-static OBJ_CLASS_INSTANCE(collgpu_module_t, mca_coll_base_module_t, construct_module, destruct_module);
+static OBJ_CLASS_INSTANCE(collgpu_module_t, mca_coll_base_module_t, construct_module,
+                          destruct_module);
 
-static int allreduce(const void* send, void* receive, int count, ompi_datatype_t* type, ompi_op_t* op,
-                     ompi_communicator_t* comm, mca_coll_base_module_t* base) {
+static int allreduce(const void* send, void* receive, int count, ompi_datatype_t* type,
+                     ompi_op_t* op, ompi_communicator_t* comm, mca_coll_base_module_t* base) {
   collgpu_module_t* module = (collgpu_module_t*)base;
   return collgpu_on_allreduce(module, &module->state, comm, send, receive, count, type, op);
 }
@@ -151,16 +153,19 @@ static int enable_module(mca_coll_base_module_t* base, ompi_communicator_t* comm
 
 /* The component */
 
-static void add_parameter(const char* name, mca_base_var_type_t type, void* storage, const char* help) {
-  if (mca_base_component_var_register(&mca_coll_gpu_component.collm_version, name, help, type, NULL, 0,
-                                      0, OPAL_INFO_LVL_1, MCA_BASE_VAR_SCOPE_READONLY, storage) < 0) {
+static void add_parameter(const char* name, mca_base_var_type_t type, void* storage,
+                          const char* help) {
+  if (mca_base_component_var_register(&mca_coll_gpu_component.collm_version, name, help, type, NULL,
+                                      0, 0, OPAL_INFO_LVL_1, MCA_BASE_VAR_SCOPE_READONLY,
+                                      storage) < 0) {
     /* Were we to fail here, Open MPI would go on without us and crash on a device buffer. */
     parameters.unreadable = name;
   }
 }
 
 static int register_parameters(void) {
-  parameters = (struct collgpu_parameters){.priority = 95, .algorithm = "auto", .report = "0", .timeout = "0"};
+  parameters = (struct collgpu_parameters){
+      .priority = 95, .algorithm = "auto", .report = "0", .timeout = "0"};
   add_parameter("priority", MCA_BASE_VAR_TYPE_INT, &parameters.priority,
                 "Priority among the coll components");
   add_parameter("algorithm", MCA_BASE_VAR_TYPE_STRING, &parameters.algorithm,
@@ -201,8 +206,8 @@ static bool size_differs(size_t ours, const opal_class_t* theirs) {
   if (ours != theirs->cls_sizeof && opal_process_info.my_local_rank == 0) {
     char detail[128];
     (void)snprintf(detail, sizeof detail, "%s has %zu bytes here and had %zu in Open MPI %d.%d.%d",
-                   theirs->cls_name, theirs->cls_sizeof, ours, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
-                   OMPI_RELEASE_VERSION);
+                   theirs->cls_name, theirs->cls_sizeof, ours, OMPI_MAJOR_VERSION,
+                   OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION);
     collgpu_show_help("other-open-mpi", detail);
   }
   return ours != theirs->cls_sizeof;

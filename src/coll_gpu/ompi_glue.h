@@ -3,7 +3,7 @@
 
 #include <mpi.h>
 
-#include <stdbool.h> /* NOLINT(modernize-deprecated-headers) */
+#include <stdbool.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -39,9 +39,11 @@ struct collgpu_combiner {
 };
 
 /* The collectives that the communicator had before us. `combiner` may be null. */
-int collgpu_stock_allreduce(struct collgpu_module* module, const void* send, void* receive, int count,
-                            MPI_Datatype type, MPI_Op op, const struct collgpu_combiner* combiner);
-int collgpu_stock_allgather(struct collgpu_module* module, const void* send, int bytes, void* receive);
+int collgpu_stock_allreduce(struct collgpu_module* module, const void* send, void* receive,
+                            int count, MPI_Datatype type, MPI_Op op,
+                            const struct collgpu_combiner* combiner);
+int collgpu_stock_allgather(struct collgpu_module* module, const void* send, int bytes,
+                            void* receive);
 
 /* Calls `add` for each contiguous run of one element. */
 int collgpu_list_runs(MPI_Datatype type, void (*add)(void* list, ptrdiff_t offset, size_t bytes),
@@ -49,8 +51,8 @@ int collgpu_list_runs(MPI_Datatype type, void (*add)(void* list, ptrdiff_t offse
 
 /* Provided by entry_points.cpp. `state` starts as null and belongs to those functions. */
 
-int collgpu_on_allreduce(struct collgpu_module* module, void** state, MPI_Comm comm, const void* send,
-                         void* receive, int count, MPI_Datatype type, MPI_Op op);
+int collgpu_on_allreduce(struct collgpu_module* module, void** state, MPI_Comm comm,
+                         const void* send, void* receive, int count, MPI_Datatype type, MPI_Op op);
 void collgpu_on_communicator_end(void* state);
 int collgpu_on_progress(void);
 void collgpu_on_close(void);

@@ -35,7 +35,8 @@ auto number_up_to(int most) {
 Parameters read_parameters() {
   const collgpu_parameters& given = *collgpu_get_parameters();
   if (given.unreadable != nullptr) {
-    throw BadParameter(std::string("coll_gpu_") + given.unreadable + " has a value of the wrong type");
+    throw BadParameter(std::string("coll_gpu_") + given.unreadable +
+                       " has a value of the wrong type");
   }
   return {{.algorithm = read("algorithm", given.algorithm, hier::Forced::parse),
            .separate_gpus = given.separate_gpus,

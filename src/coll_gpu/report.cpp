@@ -21,11 +21,13 @@ std::string Report::table(int rank) const {
                        const std::string& detail) {
     text << "coll-gpu " << std::setw(4) << who << "  " << std::left << std::setw(11) << collective
          << std::setw(31) << path << std::right << std::setw(9) << calls << ' ' << std::setw(15)
-         << bytes << ' ' << std::setw(11) << seconds << (detail.empty() ? "" : "  ") << detail << '\n';
+         << bytes << ' ' << std::setw(11) << seconds << (detail.empty() ? "" : "  ") << detail
+         << '\n';
   };
   row("rank", "collective", "path", "calls", "bytes", "seconds", "detail");
   for (const auto& [key, totals] : lines_) {
-    row(rank, key.first, key.second.name, totals.calls, totals.bytes, totals.seconds, key.second.detail);
+    row(rank, key.first, key.second.name, totals.calls, totals.bytes, totals.seconds,
+        key.second.detail);
   }
   return text.str();
 }

@@ -50,7 +50,8 @@ int Router::allreduce(const Arguments& arguments, Path* path) {
     reduction_ = describe(type_, op_);
   }
   if (is_inter_ || !reduction_) {
-    return stage(arguments, is_inter_ ? "inter-communicator" : "no kernel for the datatype or operator", path);
+    return stage(arguments,
+                 is_inter_ ? "inter-communicator" : "no kernel for the datatype or operator", path);
   }
 
   const device::Pointer output = device::inspect(arguments.receive);
@@ -67,7 +68,9 @@ int Router::allreduce(const Arguments& arguments, Path* path) {
   if (mode_ == Mode::awake) {
     const hier::Choice choice = engine_->allreduce(call);
     if (path != nullptr) {
-      *path = {choice.name(), choice.uses_kernels() ? "kernels" : "through host memory"};
+      *path = {choice.name(), choice.direct()         ? "kernels, straight to the outputs"
+                              : choice.uses_kernels() ? "kernels"
+                                                      : "through host memory"};
     }
     return MPI_SUCCESS;
   }
@@ -106,7 +109,9 @@ int Router::stage(const Arguments& arguments, const char* reason, Path* path) {
   const auto find_data = [&](const void* buffer) {
     const uint64_t start = device::as_address(buffer) + first;
     const device::Pointer data = device::inspect(device::as_pointer(start));
-    return data.on_device || buffer != MPI_BOTTOM ? data : device::inspect(device::as_pointer(start + span - 1));
+    return data.on_device || buffer != MPI_BOTTOM
+               ? data
+               : device::inspect(device::as_pointer(start + span - 1));
   };
   const bool in_place = arguments.send == MPI_IN_PLACE;
   const device::Pointer input = in_place ? device::Pointer{} : find_data(arguments.send);
@@ -129,7 +134,8 @@ int Router::stage(const Arguments& arguments, const char* reason, Path* path) {
     on_host.receive = staging.stand_in(output, arguments.receive, in_place);
   }
   const HostCombiner combiner(reduction_.value_or(kernels::Reduction{}));
-  const int status = delegate(on_host, reduction_ && is_integer(reduction_->type) ? &combiner : nullptr);
+  const int status =
+      delegate(on_host, reduction_ && is_integer(reduction_->type) ? &combiner : nullptr);
   if (status == MPI_SUCCESS && output.on_device) {
     staging.copy_back(output, arguments.receive, on_host.receive);
   }
@@ -148,8 +154,9 @@ int Router::pass_on(const Arguments& arguments, Path* path) {
 
 int Router::delegate(const Arguments& arguments, const collgpu_combiner* combiner) {
   const bool was_delegating = std::exchange(delegating_, true);
-  const int status = collgpu_stock_allreduce(module_, arguments.send, arguments.receive,
-                                             arguments.count, arguments.type, arguments.op, combiner);
+  const int status =
+      collgpu_stock_allreduce(module_, arguments.send, arguments.receive, arguments.count,
+                              arguments.type, arguments.op, combiner);
   delegating_ = was_delegating;
   return status;
 }

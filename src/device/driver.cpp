@@ -17,7 +17,8 @@ Driver load() {
   loaded.present = library() != nullptr;
   if (loaded.present) {
 #define COLLGPU_LOAD(FUNCTION)                                                                     \
-  loaded.FUNCTION = reinterpret_cast<decltype(loaded.FUNCTION)>(find_symbol(COLLGPU_SYMBOL(FUNCTION)));
+  loaded.FUNCTION =                                                                                \
+      reinterpret_cast<decltype(loaded.FUNCTION)>(find_symbol(COLLGPU_SYMBOL(FUNCTION)));
     COLLGPU_DRIVER_FUNCTIONS(COLLGPU_LOAD)
   }
   return loaded;

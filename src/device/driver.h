@@ -51,7 +51,7 @@ namespace collgpu::device {
 
 struct Driver {
   bool present = false; ///< If not, the functions are null.
-#define COLLGPU_DECLARE(FUNCTION) decltype(&::FUNCTION) FUNCTION = nullptr; // NOLINT(bugprone-macro-parentheses)
+#define COLLGPU_DECLARE(FUNCTION) decltype(&::FUNCTION) FUNCTION = nullptr;
   COLLGPU_DRIVER_FUNCTIONS(COLLGPU_DECLARE)
 #undef COLLGPU_DECLARE
 };

@@ -30,7 +30,9 @@ Gpu::Gpu(CUcontext context) : context_(context) {
   int multiprocessors = 0;
   COLLGPU_CUDA(cuCtxGetDevice, &device);
   COLLGPU_CUDA(cuDeviceGetUuid, &uuid, device);
-  COLLGPU_CUDA(cuDeviceGetAttribute, &multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+  COLLGPU_CUDA(cuDeviceGetAttribute, &multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+               device);
+  COLLGPU_CUDA(cuDeviceGetAttribute, &cache_bytes_, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device);
   std::memcpy(uuid_.data(), &uuid, sizeof uuid);
   block_capacity_ = multiprocessors * static_cast<int>(kernels::kBlocksPerMultiprocessor);
 
@@ -96,7 +98,8 @@ uint64_t Gpu::pin(void* host, size_t bytes) {
   if (const uint64_t address = pinned_address(host); address != 0) {
     return address;
   }
-  COLLGPU_CUDA(cuMemHostRegister, host, bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+  COLLGPU_CUDA(cuMemHostRegister, host, bytes,
+               CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
   on_release([host] { driver().cuMemHostUnregister(host); });
   return pinned_address(host);
 }
@@ -145,8 +148,10 @@ std::shared_ptr<Gpu> Gpus::find(const Pointer& pointer) {
   }
 
   const std::scoped_lock lock(mutex_);
+  const bool is_witness = pointer.context != nullptr && pointer.buffer_id == witness_;
   for (const std::shared_ptr<Gpu>& gpu : known_) {
-    if (gpu->context() == context && gpu->alive()) {
+    if (gpu->context() == context && (is_witness || gpu->alive())) {
+      witness_ = pointer.buffer_id;
       if (retained) {
         driver().cuDevicePrimaryCtxRelease(pointer.ordinal);
       }

@@ -43,6 +43,7 @@ public:
   [[nodiscard]] bool under_mps() const { return under_mps_; }
   /// Blocks of our kernels that fit on the GPU at once.
   [[nodiscard]] int block_capacity() const { return block_capacity_; }
+  [[nodiscard]] int cache_bytes() const { return cache_bytes_; }
 
   [[nodiscard]] bool default_stream_idle() const;
 
@@ -66,6 +67,7 @@ private:
   Uuid uuid_{};
   bool under_mps_ = false;
   int block_capacity_ = 0;
+  int cache_bytes_ = 0;
   Pointer sentinel_; ///< An allocation of ours that only the context's end can free.
   std::vector<CUfunction> kernels_;
   std::recursive_mutex mutex_;
@@ -82,6 +84,7 @@ public:
 private:
   std::mutex mutex_;
   std::vector<std::shared_ptr<Gpu>> known_;
+  uint64_t witness_ = 0; ///< The last buffer seen. While it exists, its context has not been reset.
 };
 
 } // namespace collgpu::device

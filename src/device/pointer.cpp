@@ -10,7 +10,8 @@ template <class... Value>
 CUresult query(uint64_t address, std::array<CUpointer_attribute, sizeof...(Value)> attributes,
                Value*... values) {
   std::array<void*, sizeof...(Value)> results{values...};
-  return driver().cuPointerGetAttributes(attributes.size(), attributes.data(), results.data(), address);
+  return driver().cuPointerGetAttributes(attributes.size(), attributes.data(), results.data(),
+                                         address);
 }
 
 } // namespace
@@ -31,6 +32,7 @@ Pointer inspect(const void* address) {
   switch (result) {
   case CUDA_SUCCESS:
     pointer.on_device = type == CU_MEMORYTYPE_DEVICE || managed != 0;
+    pointer.managed = managed != 0;
     return pointer;
   case CUDA_ERROR_NOT_INITIALIZED:
   case CUDA_ERROR_DEINITIALIZED:

@@ -10,12 +10,13 @@ namespace collgpu::device {
 
 inline uint64_t as_address(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
 template <class T = std::byte> T* as_pointer(uint64_t address) {
-  return reinterpret_cast<T*>(address); // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<T*>(address);
 }
 
 struct Pointer {
   uint64_t address = 0;
-  bool on_device = false;      ///< Managed memory counts; pinned host memory does not.
+  bool on_device = false; ///< Managed memory counts; pinned host memory does not.
+  bool managed = false;
   CUcontext context = nullptr; ///< Null for pool and VMM memory, which belong to a device.
   int ordinal = 0;
   uint64_t buffer_id = 0; ///< Never reused in a process. Zero for memory unknown to CUDA.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
 
 namespace collgpu::device {
 
@@ -16,24 +15,20 @@ bool stream_idle(CUstream stream) {
 
 Queue::Queue(Gpu& gpu)
     : gpu_(gpu), stream_(gpu.create_stream()),
-      doorbell_(new (gpu.allocate_pinned(sizeof(kernels::Doorbell))) kernels::Doorbell{}) {}
+      doorbell_(new(gpu.allocate_pinned(sizeof(kernels::Doorbell))) kernels::Doorbell{}) {}
 
-void Queue::launch(kernels::LaunchWriter& writer) {
+void Queue::launch(kernels::LaunchWriter& writer, bool on_default_stream) {
   const ContextScope scope(gpu_.context());
-  if (++ticket_ == 0) { // Tickets from the last time round must not be taken for new ones.
-    std::fill(std::begin(doorbell_->done), std::end(doorbell_->done), ticket_++);
-  }
   kernels::Launch& launch = writer.launch();
   launch.header.doorbell = as_address(doorbell_);
-  launch.header.ticket = ticket_;
+  launch.header.ticket = ticket_ + 1;
   size_t bytes = writer.launch_bytes();
-  static const bool full = getenv("K_FULL") != nullptr; // TUNING
-  bytes = full ? sizeof launch : bytes; // TUNING
-  std::array<void*, 5> arguments{CU_LAUNCH_PARAM_BUFFER_POINTER, &launch, // NOLINT(performance-no-int-to-ptr)
-                                 CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END}; // NOLINT(performance-no-int-to-ptr)
-  COLLGPU_CUDA(cuLaunchKernel, gpu_.kernel(writer.kernel()), writer.blocks(), 1, 1, writer.threads(),
-               1, 1, 0, stream_, nullptr, arguments.data());
-  blocks_running_ = writer.blocks();
+  std::array<void*, 5> arguments{CU_LAUNCH_PARAM_BUFFER_POINTER, &launch,
+                                 CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
+  COLLGPU_CUDA(cuLaunchKernel, gpu_.kernel(writer.kernel()), writer.blocks(), 1, 1,
+               writer.threads(), 1, 1, 0, on_default_stream ? CU_STREAM_LEGACY : stream_, nullptr,
+               arguments.data());
+  ++ticket_;
   polls_ = 0;
 }
 
@@ -54,6 +49,19 @@ void Queue::copy(uint64_t to, uint64_t from, Rectangle shape) {
   COLLGPU_CUDA(cuMemcpy2DAsync, &rows, stream_);
 }
 
+void Queue::copy_without_switch(uint64_t to, uint64_t from, size_t bytes) {
+  constexpr size_t kCopyEngineBytes = 32 << 10;
+  if (bytes == 1 || bytes >= kCopyEngineBytes) {
+    copy(to, from, {bytes});
+    return;
+  }
+  const Rectangle two_rows{bytes / 2, 2, bytes / 2};
+  copy(to, from, two_rows);
+  if (bytes % 2 != 0) {
+    copy(to + 1, from + 1, two_rows);
+  }
+}
+
 void Queue::clear(uint64_t address, size_t bytes) {
   const ContextScope scope(gpu_.context());
   copying_ = true;
@@ -63,16 +71,13 @@ void Queue::clear(uint64_t address, size_t bytes) {
 bool Queue::done() {
   // The doorbell rings microseconds before the driver knows that a kernel has ended. The driver
   // is still asked now and then, because a kernel that faults never rings.
-  while (blocks_running_ != 0 && std::atomic_ref(doorbell_->done[blocks_running_ - 1])
-                                         .load(std::memory_order_acquire) == ticket_) {
-    --blocks_running_;
-  }
+  const bool running = std::atomic_ref(doorbell_->done).load(std::memory_order_acquire) != ticket_;
   constexpr unsigned kPollsPerQuery = 1U << 14;
-  if (copying_ || (blocks_running_ != 0 && ++polls_ % kPollsPerQuery == 0)) {
+  if (copying_ || (running && ++polls_ % kPollsPerQuery == 0)) {
     const ContextScope scope(gpu_.context());
     copying_ = !stream_idle(stream_) && copying_;
   }
-  return !copying_ && blocks_running_ == 0;
+  return !copying_ && !running;
 }
 
 void Queue::give_up() { std::atomic_ref(doorbell_->give_up).store(1); }

@@ -21,9 +21,13 @@ class Queue {
 public:
   explicit Queue(Gpu& gpu);
 
-  void launch(kernels::LaunchWriter& writer);
+  /// The queue must be done before it is used on the default stream, and again afterwards.
+  void launch(kernels::LaunchWriter& writer, bool on_default_stream = false);
   /// Either side may be in any kind of memory.
   void copy(uint64_t to, uint64_t from, Rectangle shape);
+  /// The driver has the GPU's processors do a small copy to the device, which on a time-sliced GPU
+  /// costs a context switch. This one goes to a copy engine, at some microseconds' cost.
+  void copy_without_switch(uint64_t to, uint64_t from, size_t bytes);
   void clear(uint64_t address, size_t bytes);
 
   /// Whether everything started so far is complete. Throws if it has failed.
@@ -41,7 +45,6 @@ private:
   kernels::Doorbell* doorbell_;
   std::byte* bounce_ = nullptr;
   uint32_t ticket_ = 0;
-  unsigned blocks_running_ = 0; ///< Of the last launch, as far as we have seen.
   unsigned polls_ = 0;
   bool copying_ = false;
 };

@@ -23,6 +23,10 @@ struct Bindings {
   device::Gpu* output_gpu = nullptr;
   /// If set, moves that touch device memory run there as kernels; otherwise they are plain copies.
   device::Gpu* kernel_gpu = nullptr;
+  bool results_are_local = false; ///< See kernels::LaunchHeader.
+  /// The default stream has not been drained, so the call's one kernel must queue behind it.
+  bool follows_default_stream = false;
+  bool time_sliced = false;
   int gpu_blocks = 0;
   uint32_t stamp = 0;
 
@@ -45,12 +49,13 @@ struct Bindings {
                                  const hier::Tiling& tiling, uint64_t tile, bool for_kernel) const {
     const RankMemory& memory = ranks[operand.owner];
     const uint64_t offset = static_cast<uint64_t>(operand.origin) + span.start;
-    if (operand.buffer == hier::Buffer::input || operand.buffer == hier::Buffer::output) {
+    if (in_message(operand.buffer)) {
       return (operand.buffer == hier::Buffer::input ? memory.input : memory.output) +
              tile * tiling.tile + offset;
     }
     const uint64_t share =
-        tile == 0 ? 0 : tile % tiling.channels * hier::channel_share(operand.buffer, tiling.channels);
+        tile == 0 ? 0
+                  : tile % tiling.channels * hier::channel_share(operand.buffer, tiling.channels);
     switch (operand.buffer) {
     case hier::Buffer::packets:
       return memory.device_scratch + DeviceScratch::kPacketsOffset + 2 * (share + offset);

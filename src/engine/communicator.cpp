@@ -1,7 +1,6 @@
 #include "engine/communicator.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace collgpu::engine {
 
@@ -49,17 +48,21 @@ hier::Choice Communicator::run(const Call& call, Holdings& held) {
     recipe = &plans_.find({Residence::mixed}, call.bytes);
   }
   if (!recipe->choice.uses_kernels()) {
+    drain_default_streams(held);
     bind_for_host(*recipe, held);
+  } else if (recipe->plan.fused && held.shortcut == Shortcut::first_rank) {
+    drain_default_streams(held); // It is not one-for-all after all.
+    control_.first_objector(true, waiter_);
   }
+  bindings_.follows_default_stream = !held.drained;
 
   executor_.start(recipe->plan, bindings_);
   waiter_.until("the collective to complete", [&] { return executor_.progress(); });
   unmap_buffers(held);
   const uint64_t number = control_.finish_call();
   held.workspace->note_call(number);
-  waiter_.until("the rank that acts for this one", [&] {
-    return control_.has_finished(recipe->plan.served_by, number);
-  });
+  waiter_.until("the rank that acts for this one",
+                [&] { return control_.has_finished(recipe->plan.served_by, number); });
   return recipe->choice;
 }
 
@@ -71,23 +74,47 @@ void Communicator::acquire(const Call& call, Holdings& held) {
                           call.input.context == call.output.context &&
                           call.input.ordinal == call.output.ordinal;
   held.output_gpu = same_place ? held.input_gpu : process_.gpus().find(call.output);
+  if (held.input_gpu && held.input_gpu == held.output_gpu) {
+    held.scratch = process_.lease_device_scratch(held.input_gpu,
+                                                 held.workspace->queue(*held.input_gpu), waiter_);
+  }
+}
 
-  const auto drain = [&](const device::Gpu* gpu) {
-    static const bool skip = getenv("K_NODRAIN") != nullptr; // TUNING
-    if (skip) return; // TUNING
+// Asking the driver whether the default stream is idle takes microseconds, and queueing a kernel
+// behind it takes none. But a kernel that waits for a peer may then wait long, so it must not share
+// its GPU with that peer, nor fill it.
+Communicator::Shortcut Communicator::shortcut_for(const Call& call) const {
+  if (!fabric_ || !fabric_->usable() || connections_.network ||
+      call.bytes > hier::kShortCallBytes) {
+    return Shortcut::none;
+  }
+  const std::vector<int>& gpu_of = fabric_->gpus().gpu_of;
+  if (!fabric_->shares_gpus()) {
+    return Shortcut::every_rank;
+  }
+  const bool one_gpu = std::all_of(gpu_of.begin(), gpu_of.end(), [](int gpu) { return gpu == 0; });
+  return one_gpu && fabric_->mapping() == Mapping::cached ? Shortcut::first_rank : Shortcut::none;
+}
+
+void Communicator::drain_default_streams(Holdings& held) {
+  if (std::exchange(held.drained, true)) {
+    return;
+  }
+  for (const device::Gpu* gpu :
+       {held.input_gpu.get(),
+        held.output_gpu != held.input_gpu ? held.output_gpu.get() : nullptr}) {
     if (gpu != nullptr) {
       waiter_.until("work on the default stream", [&] { return gpu->default_stream_idle(); });
     }
-  };
-  drain(held.input_gpu.get());
-  if (held.output_gpu != held.input_gpu) {
-    drain(held.output_gpu.get());
-  } else if (held.input_gpu) {
-    held.scratch = process_.lease_device_scratch(held.input_gpu, held.workspace->queue(*held.input_gpu), waiter_);
   }
 }
 
 hier::CallFacts Communicator::check_in(const Call& call, Holdings& held) {
+  held.shortcut = shortcut_for(call);
+  if (held.shortcut == Shortcut::none ||
+      (held.shortcut == Shortcut::first_rank && bindings_.me != 0)) {
+    drain_default_streams(held);
+  }
   CheckIn mine{.bytes = call.bytes,
                .input = {},
                .output = {},
@@ -96,15 +123,23 @@ hier::CallFacts Communicator::check_in(const Call& call, Holdings& held) {
                .stamp = held.scratch ? held.scratch->next_stamp : 0,
                .reduction = call.reduction,
                .has_device_buffer = held.input_gpu || held.output_gpu};
-  if (held.scratch && fabric_ && fabric_->mapping() != Mapping::impossible) {
-    mine.input = held.scratch->exporter().offer(*held.input_gpu, call.input, call.bytes);
-    mine.output = held.scratch->exporter().offer(*held.input_gpu, call.output, call.bytes);
+  if (held.scratch && fabric_ && fabric_->usable()) {
+    // Ranks on separate GPUs map only outputs, and only for long messages.
+    constexpr uint64_t kDirectBytes = 256 * hier::KiB;
+    Exporter& exporter = held.scratch->exporter();
+    if (fabric_->shares_gpus() ||
+        (fabric_->mapping() == Mapping::cached && call.bytes >= kDirectBytes)) {
+      mine.output = exporter.offer(*held.input_gpu, call.output, call.bytes);
+      mine.input = fabric_->shares_gpus() ? exporter.offer(*held.input_gpu, call.input, call.bytes)
+                                          : mine.output;
+    }
   }
   control_.exchange(mine, check_ins_, waiter_);
 
   bool any_device = false;
   bool all_kernels = true;
   bool all_exported = true;
+  bool all_reused = true;
   for (const CheckIn& theirs : check_ins_) {
     if (theirs.bytes != mine.bytes || theirs.reduction != mine.reduction) {
       throw std::runtime_error("the ranks passed different counts, datatypes or operators");
@@ -112,16 +147,19 @@ hier::CallFacts Communicator::check_in(const Call& call, Holdings& held) {
     any_device |= theirs.has_device_buffer;
     all_kernels &= theirs.scratch_generation != 0;
     all_exported &= theirs.input.valid != 0 && theirs.output.valid != 0;
+    all_reused &= theirs.output.offered_before != 0;
   }
   if (all_kernels && !fabric_is_current()) {
-    fabric_.emplace(process_, *held.scratch, held.workspace->queue(*held.input_gpu), control_, waiter_);
+    fabric_.emplace(process_, *held.scratch, held.workspace->queue(*held.input_gpu), control_,
+                    waiter_);
     plans_.set_gpus(fabric_->gpus());
     return check_in(call, held); // Only now do we know whether to offer our buffers.
   }
   if (!all_kernels || !fabric_->usable()) {
     return {any_device ? Residence::mixed : Residence::host};
   }
-  return {Residence::device, all_exported ? fabric_->mapping() : Mapping::impossible};
+  const Mapping mapping = all_exported ? fabric_->mapping() : Mapping::impossible;
+  return {Residence::device, mapping == Mapping::cached && all_reused ? Mapping::reused : mapping};
 }
 
 bool Communicator::fabric_is_current() const {
@@ -137,6 +175,7 @@ bool Communicator::bind_for_kernels(const Recipe& recipe, const Call& call, hier
                                     Holdings& held) {
   const std::shared_ptr<device::Gpu>& gpu = held.input_gpu;
   bindings_.kernel_gpu = gpu.get();
+  bindings_.results_are_local = recipe.choice.network == nullptr && !call.output.managed;
   bindings_.gpu_blocks = fabric_->gpus().gpu_blocks;
   for (int rank = 0; rank < control_.ranks(); ++rank) {
     bindings_.ranks[rank].device_scratch = fabric_->scratch_address(rank);
@@ -145,7 +184,7 @@ bool Communicator::bind_for_kernels(const Recipe& recipe, const Call& call, hier
     agree_on_stamp(recipe.plan, held);
   }
   const int lanes = recipe.choice.network != nullptr ? recipe.choice.lanes : 0;
-  if (!recipe.choice.delegates && lanes == 0) {
+  if (!recipe.choice.delegates && !recipe.choice.direct() && lanes == 0) {
     return true;
   }
 
@@ -158,10 +197,16 @@ bool Communicator::bind_for_kernels(const Recipe& recipe, const Call& call, hier
     }
     held.unmaps = facts.mapping == Mapping::per_call && recipe.choice.delegates;
     Importer& importer = held.scratch->importer();
-    for (const int rank : std::span(recipe.team.served[recipe.team.actor_of[bindings_.me]]).subspan(1)) {
-      ExportTable& table = fabric_->table(rank);
-      bindings_.ranks[rank].input = importer.map(gpu, table, check_ins_[rank].input, call.bytes);
-      bindings_.ranks[rank].output = importer.map(gpu, table, check_ins_[rank].output, call.bytes);
+    for (int rank = 0; rank < control_.ranks(); ++rank) {
+      const bool served = recipe.team.actor_of[rank] == recipe.team.actor_of[bindings_.me];
+      RankMemory& memory = bindings_.ranks[rank];
+      if (rank != bindings_.me && served) {
+        memory.input = importer.map(gpu, fabric_->table(rank), check_ins_[rank].input, call.bytes);
+      }
+      if (rank != bindings_.me && (served || recipe.choice.direct())) {
+        memory.output =
+            importer.map(gpu, fabric_->table(rank), check_ins_[rank].output, call.bytes);
+      }
     }
   });
   const int objector = control_.first_objector_of(recipe.team.actors, cause.empty(), waiter_);
@@ -176,6 +221,7 @@ bool Communicator::bind_for_kernels(const Recipe& recipe, const Call& call, hier
 
 void Communicator::bind_for_host(const Recipe& recipe, Holdings& held) {
   bindings_.kernel_gpu = nullptr;
+  bindings_.time_sliced = fabric_ && fabric_->gpus().time_sliced;
   attach_host_scratch(control_.ranks());
   // Copies work on memory that is not pinned too, only slower.
   const auto try_pin = [&](device::Gpu* gpu, int rank) {
@@ -213,7 +259,8 @@ void Communicator::agree_on_stamp(const hier::Plan& plan, Holdings& held) {
     stamp = held.scratch->next_stamp;
   }
   bindings_.stamp = stamp;
-  held.scratch->next_stamp = stamp + static_cast<uint32_t>(plan.tiling.rounds()) * kernels::kStampsPerRound;
+  held.scratch->next_stamp =
+      stamp + static_cast<uint32_t>(plan.tiling.rounds()) * kernels::kStampsPerRound;
 }
 
 void Communicator::unmap_buffers(Holdings& held) {
@@ -242,7 +289,8 @@ void Communicator::fail(Holdings& held, bool is_origin) {
     connections_.network->announce_failure();
   }
   // A peer may be writing to our buffers, and the job may be killed as soon as we return.
-  for (const Deadline deadline(std::chrono::seconds(5)); !control_.is_quiet() && !deadline.passed();) {
+  for (const Deadline deadline(std::chrono::seconds(5));
+       !control_.is_quiet() && !deadline.passed();) {
     process_.environment().progress();
   }
   [[maybe_unused]] const void* retired = held.workspace.release();

@@ -38,21 +38,29 @@ private:
     bool has_device_buffer;
   };
 
+  /// Which ranks expect to queue their kernel behind the default stream instead of draining it.
+  enum class Shortcut { none, first_rank, every_rank };
+
   /// What a rank holds for the length of a call.
   struct Holdings {
     Lease<Workspace> workspace;
     std::shared_ptr<device::Gpu> input_gpu;
     std::shared_ptr<device::Gpu> output_gpu;
     Lease<Process::Scratch> scratch;
+    Shortcut shortcut = Shortcut::none;
+    bool drained = false;
     bool unmaps = false; ///< Peers' buffers are mapped for this call only.
   };
 
   hier::Choice run(const Call& call, Holdings& held);
   void acquire(const Call& call, Holdings& held);
+  [[nodiscard]] Shortcut shortcut_for(const Call& call) const;
+  void drain_default_streams(Holdings& held);
   hier::CallFacts check_in(const Call& call, Holdings& held);
   [[nodiscard]] bool fabric_is_current() const;
   /// False, on all the node's ranks, if the kernels cannot have the memory that they need.
-  bool bind_for_kernels(const Recipe& recipe, const Call& call, hier::CallFacts facts, Holdings& held);
+  bool bind_for_kernels(const Recipe& recipe, const Call& call, hier::CallFacts facts,
+                        Holdings& held);
   void bind_for_host(const Recipe& recipe, Holdings& held);
   void attach_host_scratch(int ranks);
   void agree_on_stamp(const hier::Plan& plan, Holdings& held);

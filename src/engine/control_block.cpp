@@ -11,7 +11,8 @@ int ControlBlock::first_objector(bool agrees, const Waiter& waiter) {
   return objector == answers.end() ? -1 : static_cast<int>(objector - answers.begin());
 }
 
-int ControlBlock::first_objector_of(std::span<const int> voters, bool agrees, const Waiter& waiter) {
+int ControlBlock::first_objector_of(std::span<const int> voters, bool agrees,
+                                    const Waiter& waiter) {
   slots_[me_].vote.store(2 * exchanges_ + (agrees ? 1 : 0), std::memory_order_release);
   for (const int voter : voters) {
     uint64_t vote = 0;

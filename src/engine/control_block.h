@@ -5,8 +5,8 @@
 #include "engine/wait.h"
 #include "hier/plan.h"
 
-#include <atomic>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <utility>
 
@@ -35,7 +35,8 @@ public:
     waiter.until("the other ranks of the node to arrive", [&] {
       bool arrived = true;
       for (int rank = 0; rank < ranks_; ++rank) {
-        arrived &= slots_[rank].mailboxes[box].exchange.load(std::memory_order_acquire) == exchanges_;
+        arrived &=
+            slots_[rank].mailboxes[box].exchange.load(std::memory_order_acquire) == exchanges_;
       }
       return arrived;
     });

@@ -14,11 +14,14 @@ namespace collgpu::engine {
 /// it at a time, and with it the right to run kernels and to export and import memory.
 class DeviceScratch {
 public:
-  // Flags, then packets, then plain scratch.
+  // Flags, a counter of finished blocks for each queue, packets, plain scratch.
+  static constexpr uint64_t kCountersOffset =
+      uint64_t{hier::kMaxKernelChannels} * kernels::kFlagBytes;
   static constexpr uint64_t kPacketsOffset = hier::MiB;
-  static constexpr uint64_t kPlainOffset = kPacketsOffset + 2 * hier::capacity(hier::Buffer::packets);
+  static constexpr uint64_t kPlainOffset =
+      kPacketsOffset + 2 * hier::capacity(hier::Buffer::packets);
   static constexpr uint64_t kBytes = kPlainOffset + hier::capacity(hier::Buffer::device_scratch);
-  static_assert(uint64_t{hier::kMaxKernelChannels} * kernels::kFlagBytes <= kPacketsOffset);
+  static_assert(kCountersOffset + hier::kMaxHostChannels * sizeof(uint32_t) <= kPacketsOffset);
 
   /// Stamps start again before they can wrap.
   static constexpr uint32_t kLastStamp = 1U << 31;

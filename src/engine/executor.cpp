@@ -106,14 +106,22 @@ void Executor::start_move(Channel& channel, const hier::Program& program, const 
   std::byte* destination = locate(channel, program.destinations(step).front(), step);
   if (gpu == nullptr) {
     kernels::reduce_on_host(bindings_->reduction, sources_, destination, bytes);
+    return;
+  }
+  device::Queue& queue = busy_queue(channel, *gpu);
+  const uint64_t to = device::as_address(destination);
+  const uint64_t from = device::as_address(sources_[0]);
+  if (bindings_->time_sliced && program.destinations(step).front().buffer == hier::Buffer::output) {
+    queue.copy_without_switch(to, from, bytes);
   } else {
-    busy_queue(channel, *gpu).copy(device::as_address(destination), device::as_address(sources_[0]), {bytes});
+    queue.copy(to, from, {bytes});
   }
 }
 
 std::byte* Executor::locate(const Channel& channel, const hier::Operand& operand,
                             const hier::Step& step) const {
-  return device::as_pointer(bindings_->address(operand, step.span, plan_->tiling, channel.tile, false));
+  return device::as_pointer(
+      bindings_->address(operand, step.span, plan_->tiling, channel.tile, false));
 }
 
 device::Queue& Executor::busy_queue(Channel& channel, device::Gpu& gpu) const {

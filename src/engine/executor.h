@@ -34,7 +34,8 @@ private:
 
   bool advance(Channel& channel);
   void start_wave(Channel& channel, const hier::Program& program);
-  void start_move(Channel& channel, const hier::Program& program, const hier::Step& step, uint64_t bytes);
+  void start_move(Channel& channel, const hier::Program& program, const hier::Step& step,
+                  uint64_t bytes);
   [[nodiscard]] std::byte* locate(const Channel& channel, const hier::Operand& operand,
                                   const hier::Step& step) const;
   device::Queue& busy_queue(Channel& channel, device::Gpu& gpu) const;

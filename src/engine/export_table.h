@@ -33,7 +33,8 @@ struct ExportTable {
 /// A place in an exported allocation, in one word.
 struct Exported {
   uint64_t offset : 48 = 0;
-  uint64_t entry : 15 = 0;
+  uint64_t entry : 14 = 0;
+  uint64_t offered_before : 1 = 0;
   uint64_t valid : 1 = 0;
 };
 

@@ -74,7 +74,7 @@ Exported Exporter::offer(const device::Gpu& gpu, const device::Pointer& pointer,
   Offer& offer = offers_[*index];
   offer.last_use = last ? kNeverOldest : ++clock_;
   const uint64_t offset = pointer.address - offer.base;
-  return {offset, *index, offset + bytes <= offer.size};
+  return {offset, *index, known != offers_.end(), offset + bytes <= offer.size};
 }
 
 std::optional<unsigned> Exporter::add(const device::Gpu& gpu, const device::Pointer& pointer) {
@@ -85,9 +85,8 @@ std::optional<unsigned> Exporter::add(const device::Gpu& gpu, const device::Poin
   }
   std::unique_lock lock(mutex_);
   // Empty entries are the oldest of all.
-  const auto oldest = std::min_element(offers_.begin(), offers_.end(), [](auto& a, auto& b) {
-    return a.last_use < b.last_use;
-  });
+  const auto oldest = std::min_element(offers_.begin(), offers_.end(),
+                                       [](auto& a, auto& b) { return a.last_use < b.last_use; });
   lock.unlock();
   withdraw_if([&](const Offer& offer) { return &offer == &*oldest; });
   lock.lock();
@@ -109,8 +108,8 @@ void Exporter::add_peer(ExportTable& peer) {
 
 bool Exporter::hears_of_frees(const device::Gpu& gpu) {
   if (!hears_of_frees_) {
-    hook_.emplace([](void* self, uint64_t address) { static_cast<Exporter*>(self)->on_free(address); },
-                  this);
+    hook_.emplace(
+        [](void* self, uint64_t address) { static_cast<Exporter*>(self)->on_free(address); }, this);
     const device::ContextScope scope(gpu.context());
     CUdeviceptr trial = 0;
     hears_of_frees_ = device::driver().cuMemAlloc(&trial, 1) == CUDA_SUCCESS &&

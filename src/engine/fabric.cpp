@@ -20,9 +20,10 @@ Fabric::Fabric(Process& process, DeviceScratch& scratch, device::Queue& queue,
   const int me = control.me();
   control.exchange(Member{gpu.uuid(), process_key() + std::random_device{}(), scratch.exported(),
                           scratch.generation(), scratch.table_id(), gpu.block_capacity(),
-                          process.environment().job_ranks_on_node, gpu.under_mps()},
+                          gpu.cache_bytes(), process.environment().job_ranks_on_node,
+                          gpu.under_mps()},
                    members_, waiter);
-  const bool shares_gpus = place_ranks(process.environment().settings);
+  place_ranks(process.environment().settings);
 
   const auto succeeds_everywhere = [&](auto step) {
     const std::string cause = failure_of(step);
@@ -36,35 +37,38 @@ Fabric::Fabric(Process& process, DeviceScratch& scratch, device::Queue& queue,
             succeeds_everywhere([&] { write_probes(queue, me, waiter); }) &&
             succeeds_everywhere([&] { read_probes(queue, me, waiter); });
 
-  if (usable_ && shares_gpus) {
-    const bool all_hear = control.first_objector(scratch.exporter().hears_of_frees(gpu), waiter) == -1;
+  if (usable_ && control.ranks() > 1) {
+    const bool all_hear =
+        control.first_objector(scratch.exporter().hears_of_frees(gpu), waiter) == -1;
     mapping_ = all_hear ? hier::Mapping::cached : hier::Mapping::per_call;
   }
 }
 
-bool Fabric::place_ranks(const Settings& settings) {
+void Fabric::place_ranks(const Settings& settings) {
   const auto ranks = static_cast<int>(members_.size());
-  bool shares_gpus = false;
   gpus_.resident_blocks = gpus_.gpu_blocks = std::numeric_limits<int>::max();
+  gpus_.cache_bytes = std::numeric_limits<uint64_t>::max();
   for (const Member& member : members_) {
     const auto same_gpu = [&](const Member& other) { return other.uuid == member.uuid; };
-    const auto sharers = static_cast<int>(std::count_if(members_.begin(), members_.end(), same_gpu));
-    gpus_.gpu_of.push_back(
-        static_cast<int>(std::find_if(members_.begin(), members_.end(), same_gpu) - members_.begin()));
-    shares_gpus |= sharers > 1;
+    const auto sharers =
+        static_cast<int>(std::count_if(members_.begin(), members_.end(), same_gpu));
+    gpus_.gpu_of.push_back(static_cast<int>(
+        std::find_if(members_.begin(), members_.end(), same_gpu) - members_.begin()));
+    shares_gpus_ |= sharers > 1;
     gpus_.time_sliced |= sharers > 1 && !member.under_mps;
     // Under MPS, kernels that wait must leave room for those of every process that might be on the
     // GPU, in this communicator or not. Without it each has the GPU to itself in turn.
     const int outsiders = std::max(0, member.job_ranks_on_node - ranks);
     const int share = member.block_capacity / (member.under_mps ? sharers + outsiders : 1);
     gpus_.resident_blocks = std::min(gpus_.resident_blocks, std::max(1, share));
+    gpus_.cache_bytes = std::min<uint64_t>(gpus_.cache_bytes,
+                                           member.cache_bytes / (member.under_mps ? sharers : 1));
     gpus_.gpu_blocks = std::min(gpus_.gpu_blocks, member.block_capacity);
   }
   if (settings.separate_gpus && !gpus_.time_sliced) {
     gpus_.gpu_of = hier::first_ranks(ranks);
-    return false;
+    shares_gpus_ = false;
   }
-  return shares_gpus;
 }
 
 void Fabric::map_scratch(Process& process, DeviceScratch& scratch, int me) {
@@ -98,6 +102,7 @@ void Fabric::write_probes(device::Queue& queue, int me, const Waiter& waiter) co
   kernels::LaunchWriter writer;
   writer.begin({}, kBytes, kBytes, 1);
   writer.add_move(kBytes, kBytes, 1, operands);
+  writer.end(scratch_addresses_[me] + DeviceScratch::kCountersOffset, false);
   queue.launch(writer);
   waiter.until("the GPU", [&] { return queue.done(); });
 }

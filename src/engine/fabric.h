@@ -15,7 +15,8 @@ public:
 
   [[nodiscard]] bool usable() const { return usable_; }
   [[nodiscard]] const hier::NodeGpus& gpus() const { return gpus_; }
-  /// The best that ranks which share a GPU can do; impossible if none do.
+  [[nodiscard]] bool shares_gpus() const { return shares_gpus_; }
+  /// The best that the node's ranks can do.
   [[nodiscard]] hier::Mapping mapping() const { return mapping_; }
 
   [[nodiscard]] uint32_t generation(int rank) const { return members_[rank].generation; }
@@ -30,12 +31,12 @@ private:
     uint32_t generation;
     int table_id;
     int block_capacity;
+    int cache_bytes;
     int job_ranks_on_node;
     bool under_mps;
   };
 
-  /// Gives whether any ranks are to be treated as sharing a GPU.
-  bool place_ranks(const Settings& settings);
+  void place_ranks(const Settings& settings);
   void map_scratch(Process& process, DeviceScratch& scratch, int me);
   void write_probes(device::Queue& queue, int me, const Waiter& waiter) const;
   void read_probes(device::Queue& queue, int me, const Waiter& waiter) const;
@@ -45,6 +46,7 @@ private:
   std::vector<uint64_t> scratch_addresses_;
   hier::NodeGpus gpus_;
   hier::Mapping mapping_ = hier::Mapping::impossible;
+  bool shares_gpus_ = false;
   bool usable_ = false;
 };
 

@@ -1,32 +1,23 @@
 #include "engine/lowering.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace collgpu::engine {
 namespace {
 
 using hier::Action;
 using hier::Buffer;
-using kernels::Space;
 
 static_assert(hier::kPhases == kernels::kStampsPerRound);
 static_assert(hier::kPacketGranule == kernels::kRowBytes);
-static_assert(hier::kMaxKernelChannels == kernels::Doorbell::kMaxBlocks);
 
-Space space_of(Buffer buffer) {
-  return buffer == Buffer::packets          ? Space::packets
-         : buffer == Buffer::device_scratch ? Space::scratch
-                                            : Space::message;
-}
-
-/// Small waves are spread thinly, since a block has little bandwidth of its own; but every block
-/// costs a write to the doorbell, so only large waves get them all.
+/// Small waves are spread thinly, since a block has little bandwidth of its own.
 uint32_t wave_tile(uint64_t bytes) {
-  static const uint64_t kSmallest = getenv("K_WMIN") ? atoi(getenv("K_WMIN")) : 2 * hier::KiB; // TUNING
-  static const uint64_t kLargest = getenv("K_WMAX") ? atoi(getenv("K_WMAX")) : 16 * hier::KiB; // TUNING
-  static const uint64_t kBlocks = getenv("K_WBLOCKS") ? atoi(getenv("K_WBLOCKS")) : 128; // TUNING
-  return static_cast<uint32_t>(std::clamp(hier::round_up(bytes / kBlocks, kSmallest), kSmallest, kLargest));
+  constexpr uint64_t kSmallest = 2 * hier::KiB;
+  constexpr uint64_t kLargest = 16 * hier::KiB;
+  constexpr uint64_t kBlocks = 128;
+  return static_cast<uint32_t>(
+      std::clamp(hier::round_up(bytes / kBlocks, kSmallest), kSmallest, kLargest));
 }
 
 } // namespace
@@ -36,6 +27,13 @@ bool fits_kernel(const hier::Program& program) {
          kernels::Launch::kCapacity;
 }
 
+void Lowering::launch(uint64_t channel, const Bindings& bindings, device::Queue& queue) {
+  const uint64_t counters =
+      bindings.ranks[bindings.me].device_scratch + DeviceScratch::kCountersOffset;
+  writer_.end(counters + channel * sizeof(uint32_t), bindings.results_are_local);
+  queue.launch(writer_, bindings.follows_default_stream);
+}
+
 void Lowering::launch_plan(const hier::Plan& plan, const Bindings& bindings, device::Queue& queue) {
   const hier::Tiling& tiling = plan.tiling;
   const hier::Program& program = plan.programs.front();
@@ -43,18 +41,20 @@ void Lowering::launch_plan(const hier::Plan& plan, const Bindings& bindings, dev
                                    [](auto& operand) { return operand.buffer == Buffer::packets; });
   const uint64_t stride = packets ? 2 * hier::channel_share(Buffer::packets, tiling.channels)
                                   : hier::channel_share(Buffer::device_scratch, tiling.channels);
-  writer_.begin(bindings.reduction, tiling.bytes, static_cast<uint32_t>(tiling.tile), tiling.channels);
+  writer_.begin(bindings.reduction, tiling.bytes, static_cast<uint32_t>(tiling.tile),
+                tiling.channels);
   writer_.use_scratch(static_cast<uint32_t>(stride), bindings.stamp, packets);
 
   for (const hier::Step& step : program.steps) {
     operands_.clear();
     if (step.action == Action::move) {
       for (const hier::Operand& operand : program.operands_of(step)) {
-        operands_.push_back(kernels::make_operand(
-            space_of(operand.buffer), bindings.address(operand, step.span, tiling, 0, true)));
+        operands_.push_back(bindings.address(operand, step.span, tiling, 0, true) +
+                            (in_message(operand.buffer) ? 0 : kernels::kInScratch));
       }
       writer_.add_move(static_cast<uint32_t>(step.span.length),
-                       static_cast<int64_t>(tiling.bytes - step.span.start), step.sources, operands_);
+                       static_cast<int64_t>(tiling.bytes - step.span.start), step.sources,
+                       operands_);
     } else if (step.action == Action::join) {
       writer_.add_barrier();
     } else {
@@ -64,10 +64,11 @@ void Lowering::launch_plan(const hier::Plan& plan, const Bindings& bindings, dev
         operands_.push_back(bindings.ranks[signals ? peer.owner : bindings.me].device_scratch +
                             (signals ? bindings.me : peer.owner) * sizeof(uint32_t));
       }
-      writer_.add_flags(signals ? kernels::Opcode::signal : kernels::Opcode::wait, step.phase, operands_);
+      writer_.add_flags(signals ? kernels::Opcode::signal : kernels::Opcode::wait, step.phase,
+                        operands_);
     }
   }
-  queue.launch(writer_);
+  launch(0, bindings, queue);
 }
 
 void Lowering::launch_wave(const hier::Plan& plan, const hier::Program& program,
@@ -81,8 +82,8 @@ void Lowering::launch_wave(const hier::Plan& plan, const hier::Program& program,
     longest = std::max(longest, length_of(move));
   }
   const uint32_t part = wave_tile(longest);
-  const auto blocks = static_cast<unsigned>(std::min<uint64_t>(
-      hier::divide_up(longest, part), std::min(bindings.gpu_blocks, hier::kMaxKernelChannels)));
+  const auto blocks = static_cast<unsigned>(
+      std::min<uint64_t>(hier::divide_up(longest, part), bindings.gpu_blocks));
 
   writer_.begin(bindings.reduction, longest, part, blocks);
   for (const hier::Step* move : moves) {
@@ -91,12 +92,12 @@ void Lowering::launch_wave(const hier::Plan& plan, const hier::Program& program,
       operands_.push_back(bindings.address(operand, move->span, plan.tiling, tile, true));
     }
     if (!writer_.has_room(operands_.size())) {
-      queue.launch(writer_);
+      launch(tile % plan.tiling.channels, bindings, queue);
       writer_.begin(bindings.reduction, longest, part, blocks);
     }
     writer_.add_move(part, static_cast<int64_t>(length_of(move)), move->sources, operands_);
   }
-  queue.launch(writer_);
+  launch(tile % plan.tiling.channels, bindings, queue);
 }
 
 } // namespace collgpu::engine

@@ -14,10 +14,12 @@ public:
   void launch_plan(const hier::Plan& plan, const Bindings& bindings, device::Queue& queue);
   /// Moves of one wave and one tile, spread over the GPU. Their sources must be ready.
   void launch_wave(const hier::Plan& plan, const hier::Program& program,
-                   std::span<const hier::Step* const> moves, uint64_t tile, const Bindings& bindings,
-                   device::Queue& queue);
+                   std::span<const hier::Step* const> moves, uint64_t tile,
+                   const Bindings& bindings, device::Queue& queue);
 
 private:
+  void launch(uint64_t channel, const Bindings& bindings, device::Queue& queue);
+
   kernels::LaunchWriter writer_;
   std::vector<uint64_t> operands_;
 };

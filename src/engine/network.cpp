@@ -26,7 +26,8 @@ Network::Network(ucx::Worker& worker, const hier::Hierarchy& hierarchy, std::spa
   for (size_t rank = 0; rank < cards.size(); ++rank) {
     const Card& card = cards[rank];
     destinations_.push_back(
-        {&worker.peer(card.process_key, {&all[rank * pitch], card.address_bytes}), card.communicator_id});
+        {&worker.peer(card.process_key, {&all[rank * pitch], card.address_bytes}),
+         card.communicator_id});
   }
 }
 
@@ -73,7 +74,8 @@ void Network::announce_failure() {
     const int to = hierarchy_.rank_at(node, 0);
     if (node != hierarchy_.node_of(rank_)) { // One that cannot be reached must not stop the rest.
       failure_of([&] {
-        sent.push_back(worker_.send(*destinations_[to].peer, tag(to, 0, kFailureChannel), nullptr, 0));
+        sent.push_back(
+            worker_.send(*destinations_[to].peer, tag(to, 0, kFailureChannel), nullptr, 0));
       });
     }
   }

@@ -16,9 +16,8 @@ void Workspace::hand_to(const std::shared_ptr<const ControlBlock>& control, cons
     return;
   }
   if (last_user_) {
-    waiter.until("the previous call to end on the other ranks", [&] {
-      return last_user_->all_finished(last_call_) || last_user_->has_failed();
-    });
+    waiter.until("the previous call to end on the other ranks",
+                 [&] { return last_user_->all_finished(last_call_) || last_user_->has_failed(); });
   }
   last_user_ = control;
   last_call_ = 0;

@@ -15,7 +15,9 @@ struct Leasable {
   std::atomic<bool> taken = false;
 
   struct Return {
-    void operator()(Leasable* leased) const { leased->taken.store(false, std::memory_order_release); }
+    void operator()(Leasable* leased) const {
+      leased->taken.store(false, std::memory_order_release);
+    }
   };
   bool try_take() { return !taken.exchange(true, std::memory_order_acquire); }
 };

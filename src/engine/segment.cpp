@@ -61,7 +61,8 @@ const Segment& Segments::create(size_t bytes) {
 const Segment& Segments::attach(int id, size_t bytes) {
   const std::scoped_lock lock(mutex_);
   const auto known = attached_.find(id);
-  return (known != attached_.end() ? known : attached_.emplace(id, Segment::attach(id, bytes)).first)
+  return (known != attached_.end() ? known
+                                   : attached_.emplace(id, Segment::attach(id, bytes)).first)
       ->second;
 }
 
@@ -72,7 +73,8 @@ uint64_t node_key() {
   stat("/proc/self/ns/ipc", &ipc_namespace);
   std::string boot;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-  return std::hash<std::string>{}(names.nodename + (" " + boot) + std::to_string(ipc_namespace.st_ino));
+  return std::hash<std::string>{}(names.nodename + (" " + boot) +
+                                  std::to_string(ipc_namespace.st_ino));
 }
 
 uint64_t process_key() {

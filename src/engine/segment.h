@@ -19,7 +19,9 @@ public:
   static Segment attach(int id, size_t bytes);
 
   [[nodiscard]] int id() const { return id_; }
-  template <class T = std::byte> [[nodiscard]] T* data() const { return static_cast<T*>(data_.get()); }
+  template <class T = std::byte> [[nodiscard]] T* data() const {
+    return static_cast<T*>(data_.get());
+  }
 
 private:
   struct Detach {

@@ -22,7 +22,8 @@ uint64_t fingerprint(const Settings& settings) {
   return std::hash<std::string>{}(text);
 }
 
-/// Runs `step`, which gives this rank's share of an allgather, and learns whether it failed anywhere.
+/// Runs `step`, which gives this rank's share of an allgather, and learns whether it failed
+/// anywhere.
 template <class Step> auto gather_unless_failed(Process& process, Bootstrap& bootstrap, Step step) {
   using Value = decltype(step());
   struct Answer {
@@ -50,7 +51,8 @@ template <class Step> auto gather_unless_failed(Process& process, Bootstrap& boo
 
 std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap) {
   const uint64_t settings = fingerprint(process.environment().settings);
-  const std::vector<Introduction> introductions = bootstrap.allgather(Introduction{node_key(), settings});
+  const std::vector<Introduction> introductions =
+      bootstrap.allgather(Introduction{node_key(), settings});
   std::vector<uint64_t> node_keys(introductions.size());
   std::transform(introductions.begin(), introductions.end(), node_keys.begin(),
                  [](const Introduction& introduction) { return introduction.node_key; });
@@ -75,8 +77,9 @@ std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap) {
       control = Segment::create(control_bytes);
     }
     const size_t address_bytes = spans_nodes ? process.worker().address().size() : 0;
-    return Contact{{process_key(), process.next_communicator_id(), static_cast<uint32_t>(address_bytes)},
-                   control ? control->id() : -1};
+    return Contact{
+        {process_key(), process.next_communicator_id(), static_cast<uint32_t>(address_bytes)},
+        control ? control->id() : -1};
   });
   if (!contacts) {
     return std::nullopt;
@@ -96,7 +99,8 @@ std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap) {
     if (me != 0) {
       control = Segment::attach((*contacts)[hierarchy.rank_at(node, 0)].control_id, control_bytes);
     }
-    made.control = std::make_shared<ControlBlock>(std::move(*control), me, hierarchy.node_size(node));
+    made.control =
+        std::make_shared<ControlBlock>(std::move(*control), me, hierarchy.node_size(node));
     return char{};
   });
   return connected ? std::optional(std::move(made)) : std::nullopt;

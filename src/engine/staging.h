@@ -1,4 +1,5 @@
-// The last resort: device buffers are copied to the host, around a call that takes only host memory.
+// The last resort: device buffers are copied to the host, around a call that takes only host
+// memory.
 #pragma once
 
 #include "engine/process.h"

@@ -21,7 +21,8 @@ private:
 class Waiter {
 public:
   /// `watch` throws when waiting has become pointless.
-  explicit Waiter(const Environment& environment, std::function<void()> watch = [] {})
+  explicit Waiter(
+      const Environment& environment, std::function<void()> watch = [] {})
       : environment_(environment), watch_(std::move(watch)) {}
 
   /// `what` completes the sentence "waited for ...".

@@ -13,12 +13,12 @@ namespace collgpu::hier {
 struct Lane {
   const Hierarchy& hierarchy;
   int node;
-  int owner;       ///< Local rank, the same on every node.
-  int variant;     ///< Which of the algorithm's programs to write.
-  Span span;       ///< The lane's share.
-  Operand data;    ///< Holds the node's result before, and the result of all nodes after.
-  Operand spare;   ///< Room for a copy of the lane.
-  Operand spare2;  ///< And for another.
+  int owner;      ///< Local rank, the same on every node.
+  int variant;    ///< Which of the algorithm's programs to write.
+  Span span;      ///< The lane's share.
+  Operand data;   ///< Holds the node's result before, and the result of all nodes after.
+  Operand spare;  ///< Room for a copy of the lane.
+  Operand spare2; ///< And for another.
 
   [[nodiscard]] int nodes() const { return hierarchy.nodes(); }
   [[nodiscard]] int peer(int other_node) const { return hierarchy.rank_at(other_node, owner); }
@@ -40,6 +40,7 @@ struct Job {
   const Team& team;
   Tiling tiling;
   Buffer scratch;                  ///< What the node's ranks exchange data through.
+  bool direct;                     ///< See Actors::many_direct.
   const NetworkAlgorithm* network; ///< Null on a single node.
   int lanes;
   int variant;
@@ -71,6 +72,7 @@ enum class Actors : uint8_t {
   none, ///< It runs on the host.
   one,  ///< A single rank, for a node whose ranks share one GPU.
   many,
+  many_direct, ///< Each also maps every output of the node, and writes results straight there.
 };
 
 struct NodeAlgorithm {
@@ -78,13 +80,13 @@ struct NodeAlgorithm {
   void (*write)(ProgramBuilder&, const Job&);
   Actors actors;
   Buffer scratch;
-  bool spans_nodes; ///< Has a place for the network phase.
-  int lanes;        ///< On a single node: kLanePerRank or a number.
-  /// Scratch that a channel needs, in tiles. Zero stands for one tile per actor.
-  int scratch_tiles;
+  bool spans_nodes;  ///< Has a place for the network phase.
+  int lanes;         ///< On a single node: kLanePerRank or a number.
+  int scratch_tiles; ///< That a channel needs: kTilePerActor or a number.
 };
 
 constexpr int kLanePerRank = 0;
+constexpr int kTilePerActor = 0;
 
 std::span<const NodeAlgorithm> node_algorithms();
 std::span<const NetworkAlgorithm> network_algorithms();

@@ -25,8 +25,8 @@ public:
     }
     end_wave();
     // At each hop the message crosses the wire; on the way in it is reduced too.
-    path += at_.network_hops * (machine.network.time(largest_message_) +
-                                largest_message_ / machine.cpu.rate);
+    path += at_.network_hops *
+            (machine.network.time(largest_message_) + largest_message_ / machine.cpu.rate / 2);
   }
 
   double path = 0;
@@ -34,25 +34,24 @@ public:
 
 private:
   [[nodiscard]] bool on_device(const Operand& operand) const {
-    const bool users = operand.buffer == Buffer::input || operand.buffer == Buffer::output;
-    return users ? at_.facts.residence != Residence::host : operand.buffer != Buffer::host_scratch;
+    return in_message(operand.buffer) ? at_.facts.residence != Residence::host
+                                      : operand.buffer != Buffer::host_scratch;
   }
 
   void add_move(const Program& program, const Step& step) {
     const auto bytes = static_cast<double>(step.span.length);
     const auto operands = program.operands_of(step);
     if (std::none_of(operands.begin(), operands.end(), [&](auto& o) { return on_device(o); })) {
-      const double time = bytes * step.sources / machine_.cpu.rate;
+      const double time = bytes * std::max(1, step.sources - 1) / machine_.cpu.rate;
       load[kCpu] += time;
       path += after_message_ ? 0 : time;
       return;
     }
     for (const Operand& operand : operands) {
       const double moved = operand.buffer == Buffer::packets ? 2 * bytes : bytes;
-      const bool scratch = operand.buffer == Buffer::packets || operand.buffer == Buffer::device_scratch;
       if (!on_device(operand)) {
         wave_[kPcie] += moved * at_.gpu_users / machine_.pcie.rate;
-      } else if (scratch && operand.owner != at_.local_rank && at_.gpu_users == 1) {
+      } else if (at_.uses_kernels && at_.gpu_of[operand.owner] != at_.gpu_of[at_.local_rank]) {
         wave_[kPeerLink] += moved / machine_.peer.rate;
       } else {
         wave_[kGpu] += moved * at_.gpu_users / machine_.gpu_rate;
@@ -87,9 +86,8 @@ private:
     if (plan_.fused) {
       path += machine_.block.time(wave_bytes_) + (wave_reads_packets_ ? machine_.peer.latency : 0);
     } else {
-      if (at_.time_sliced && at_.gpu_users > 1) {
-        // Copies mostly run on the copy engines, which need no switch.
-        wave_[kGpu] += machine_.context_switch * at_.gpu_users * (at_.uses_kernels ? 1 : 0.5);
+      if (at_.time_sliced && at_.uses_kernels && at_.gpu_users > 1) {
+        wave_[kGpu] += machine_.context_switch * at_.gpu_users;
       }
       wave_[kCpu] += at_.uses_kernels ? machine_.pcie.latency / 2 : 0;
       path += machine_.pcie.latency / 2 + wave_[kCpu] +

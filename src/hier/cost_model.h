@@ -16,7 +16,7 @@ struct Link {
 
 /// An H100 node on a 100 Gbit/s network. Only the ratios matter for the choice.
 struct Machine {
-  Link cpu{0.15, 10e3};     ///< A flag between cores; one core's reads.
+  Link cpu{0.15, 12e3};     ///< A flag between cores; one core's copies or sums.
   Link pcie{7.0, 45e3};     ///< A copy or a kernel, from launch to completion; host to GPU.
   Link peer{0.7, 350e3};    ///< A store from one GPU to another.
   Link block{0.6, 70e3};    ///< One thread block's loads and stores.
@@ -32,6 +32,7 @@ struct Machine {
 struct Circumstances {
   CallFacts facts;
   int local_rank = 0;
+  std::span<const int> gpu_of;
   bool uses_kernels = false;
   int gpu_users = 1; ///< Ranks that put work on this rank's GPU.
   bool time_sliced = false;

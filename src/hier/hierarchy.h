@@ -28,8 +28,13 @@ private:
   int smallest_;
 };
 
-/// How a rank can reach the buffers of the other ranks on its GPU.
-enum class Mapping : uint8_t { impossible, per_call, cached };
+/// How a rank can reach the buffers of the other ranks on its node.
+enum class Mapping : uint8_t {
+  impossible,
+  per_call,
+  cached,
+  reused, ///< Cached, and every output has been used before, so it probably will be again.
+};
 
 /// Where the buffers of a node's ranks are in one call.
 enum class Residence : uint8_t {
@@ -43,6 +48,7 @@ struct NodeGpus {
   std::vector<int> gpu_of;  ///< By local rank; equal numbers share a GPU.
   bool time_sliced = false; ///< Ranks share a GPU without MPS, so their kernels take turns.
   int resident_blocks = 0;  ///< Thread blocks that every rank can keep running at once.
+  uint64_t cache_bytes = 0; ///< Every rank's share of its GPU's L2 cache.
   int gpu_blocks = 0;       ///< Thread blocks that fill a GPU.
 };
 

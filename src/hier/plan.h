@@ -24,6 +24,8 @@ constexpr int kPhases = 8;
 /// Channels of a plan that the host steps through, and of one that runs as a kernel.
 constexpr int kMaxHostChannels = 16;
 constexpr int kMaxKernelChannels = 512;
+/// Up to this size, a fused plan leaves half the GPU's multiprocessors free.
+constexpr uint64_t kShortCallBytes = 16 * MiB;
 
 enum class Buffer : uint8_t {
   input,
@@ -33,6 +35,8 @@ enum class Buffer : uint8_t {
   host_scratch, ///< Shared within the node.
   flags,        ///< Names a peer of a signal or a wait.
 };
+
+constexpr bool in_message(Buffer buffer) { return buffer <= Buffer::output; }
 
 /// What a rank's scratch holds, in bytes of data. Channels get equal shares.
 constexpr uint64_t capacity(Buffer scratch) {

@@ -2,18 +2,12 @@
 
 #include <bit>
 #include <cctype>
-#include <cstdlib>
 #include <limits>
 #include <sstream>
 #include <stdexcept>
 
 namespace collgpu::hier {
 namespace {
-
-uint64_t knob(const char* name, uint64_t fallback) { // TUNING
-  const char* text = std::getenv(name);              // TUNING
-  return text != nullptr ? std::strtoull(text, nullptr, 10) : fallback; // TUNING
-} // TUNING
 
 /// More lanes than this would only cut messages smaller.
 constexpr int kMaxLanes = 16;
@@ -39,7 +33,7 @@ template <class Algorithm> std::string list_names(std::span<const Algorithm> tab
 }
 
 bool is_fused(const Choice& choice) {
-  return choice.node->actors == Actors::many && choice.network == nullptr;
+  return choice.node->actors >= Actors::many && choice.network == nullptr;
 }
 
 /// Tiles of whole pieces keep every actor's or lane's share equal and aligned.
@@ -47,7 +41,7 @@ uint64_t tile_granule(const Choice& choice, int actors) {
   if (!is_fused(choice)) {
     return kGranule * choice.lanes;
   }
-  return choice.node->scratch_tiles == 0 ? kPacketGranule : kPacketGranule * actors;
+  return choice.node->scratch_tiles == kTilePerActor ? kPacketGranule : kPacketGranule * actors;
 }
 
 /// The largest tile of which a channel's scratch holds `tiles`, with room for rounding.
@@ -57,7 +51,8 @@ uint64_t largest_tile(Buffer scratch, int channels, int tiles, uint64_t slack) {
 }
 
 /// Ways to tile a call that stays within the node.
-std::vector<TileBounds> node_bounds(const Choice& choice, int actors, int blocks, uint64_t bytes) {
+std::vector<TileBounds> node_bounds(const Choice& choice, int actors, const NodeGpus& gpus,
+                                    uint64_t bytes) {
   const NodeAlgorithm& algorithm = *choice.node;
   if (algorithm.actors == Actors::one) {
     return {{bytes, 1}};
@@ -65,15 +60,17 @@ std::vector<TileBounds> node_bounds(const Choice& choice, int actors, int blocks
   if (algorithm.actors == Actors::none) {
     return {{256 * KiB, 4}, {2 * MiB, 4}};
   }
-  const int tiles = algorithm.scratch_tiles == 0 ? actors : algorithm.scratch_tiles;
+  const int tiles = algorithm.scratch_tiles == kTilePerActor ? actors : algorithm.scratch_tiles;
   const uint64_t granule = tile_granule(choice, actors);
   // Past this, a round's scratch no longer stays in the L2 cache.
-  const uint64_t round_bytes = knob("K_ROUND", 16 * KiB) * KiB / tiles;
-  const uint64_t smallest = round_up(knob("K_MINTILE", 2 * KiB), granule);
+  const uint64_t round_bytes = gpus.cache_bytes * 3 / 5 / tiles;
+  const uint64_t smallest = round_up(2 * KiB, granule);
+  const uint64_t most_blocks =
+      bytes <= kShortCallBytes ? std::max(1, gpus.gpu_blocks / 4) : kMaxKernelChannels;
   const auto channels = static_cast<int>(std::min<uint64_t>(
-      {divide_up(bytes, smallest), knob("K_BLOCKS", blocks), uint64_t{kMaxKernelChannels}}));
-  const uint64_t tile = std::min(largest_tile(algorithm.scratch, channels, tiles, granule),
-                                 round_bytes / channels);
+      {divide_up(bytes, smallest), static_cast<uint64_t>(gpus.resident_blocks), most_blocks}));
+  const uint64_t tile =
+      std::min(largest_tile(algorithm.scratch, channels, tiles, granule), round_bytes / channels);
   // A packet's flag tells nothing of when it has been read, so packets serve one round only.
   if (tile == 0 || (algorithm.scratch == Buffer::packets && tile * channels < bytes)) {
     return {};
@@ -146,7 +143,7 @@ Plan Planner::plan(const Choice& choice, int rank, const NodeGpus& gpus, uint64_
   for (int variant = 0; variant < variants; ++variant) {
     ProgramBuilder program(me);
     choice.node->write(program, {hierarchy_, node, me, team, plan.tiling, choice.node->scratch,
-                                 choice.network, choice.lanes, variant});
+                                 choice.direct(), choice.network, choice.lanes, variant});
     plan.programs.push_back(std::move(program).finish());
   }
   return plan;
@@ -169,6 +166,7 @@ std::optional<double> Planner::predict_on(int node, const Choice& choice, const 
   return predict(timed,
                  {.facts = facts,
                   .local_rank = me,
+                  .gpu_of = gpus.gpu_of,
                   .uses_kernels = choice.uses_kernels(),
                   .gpu_users = static_cast<int>(gpu_users),
                   .time_sliced = gpus.time_sliced,
@@ -194,11 +192,12 @@ std::vector<NetworkChoice> Planner::network_candidates(uint64_t bytes) const {
         const uint64_t largest =
             std::min(lanes * largest_tile(Buffer::host_scratch, channels, lanes + 3, slack),
                      largest_tile(Buffer::device_scratch, channels, 2, slack));
-        for (const uint64_t tile : {largest, largest / 4}) {
-          found.push_back({&algorithm, lanes, {tile, channels}});
-        }
-        if (bytes <= largest / 16) {
-          break;
+        // Few channels for the longest messages, or many for a deep pipeline of shorter ones.
+        const uint64_t smallest = std::max(channels == 4 ? largest : 16 * KiB, bytes / 512);
+        for (uint64_t tile = largest; tile == largest || tile >= smallest; tile /= 3) {
+          if (tile == largest || tile < bytes) {
+            found.push_back({&algorithm, lanes, {tile, channels}});
+          }
         }
       }
     }
@@ -210,7 +209,7 @@ NetworkChoice Planner::choose_network(uint64_t bytes) const {
   if (hierarchy_.nodes() == 1) {
     return {};
   }
-  // Memory kinds differ between nodes and must not matter, so assume host buffers.
+  // Memory kinds differ between nodes and must not matter, so assume the path that all can take.
   const auto table = node_algorithms();
   const NodeAlgorithm* on_host = &*std::find_if(table.begin(), table.end(), [](const auto& row) {
     return row.actors == Actors::none && row.spans_nodes;
@@ -219,9 +218,16 @@ NetworkChoice Planner::choose_network(uint64_t bytes) const {
   double best_time = std::numeric_limits<double>::infinity();
   for (const NetworkChoice& network : network_candidates(bytes)) {
     const Choice choice{on_host, false, network.algorithm, network.lanes, network.bounds};
+    // A ring of many nodes takes long even to write down.
+    const auto rounds = static_cast<double>(network.bounds.cut(bytes, kGranule).rounds());
+    if (rounds * network.algorithm->hops(hierarchy_.nodes()) * machine_.network.latency >
+        best_time) {
+      continue;
+    }
     // Two neighbours between them play every algorithm's busiest part.
-    const double time = std::max(*predict_on(1, choice, {}, {}, bytes),
-                                 *predict_on(2 % hierarchy_.nodes(), choice, {}, {}, bytes));
+    const double time =
+        std::max(*predict_on(1, choice, {}, {Residence::mixed}, bytes),
+                 *predict_on(2 % hierarchy_.nodes(), choice, {}, {Residence::mixed}, bytes));
     if (time < best_time) {
       best = network;
       best_time = time;
@@ -246,6 +252,9 @@ std::vector<Choice> Planner::candidates(int node, const NodeGpus& gpus, CallFact
         (delegates && (facts.mapping == Mapping::impossible || gpu_count == node_size))) {
       return false;
     }
+    if (algorithm.actors == Actors::many_direct && facts.mapping != Mapping::reused) {
+      return false;
+    }
     const int actors = delegates ? gpu_count : node_size;
     // A kernel that waits for another on a time-sliced GPU stalls for whole slices.
     const bool stalls = single_node && !delegates && gpus.time_sliced;
@@ -263,8 +272,7 @@ std::vector<Choice> Planner::candidates(int node, const NodeGpus& gpus, CallFact
                     single_node ? own_lanes : network.lanes, network.bounds};
       const int actors = delegates ? gpu_count : node_size;
       for (const TileBounds bounds :
-           single_node ? node_bounds(choice, actors, gpus.resident_blocks, bytes)
-                       : std::vector{network.bounds}) {
+           single_node ? node_bounds(choice, actors, gpus, bytes) : std::vector{network.bounds}) {
         choice.bounds = bounds;
         if (const auto time = predict_on(node, choice, gpus, facts, bytes)) {
           choice.microseconds = *time;
@@ -281,9 +289,6 @@ Choice Planner::choose(int node, const NodeGpus& gpus, CallFacts facts, uint64_t
   const std::vector<Choice> all = candidates(node, gpus, facts, size, choose_network(size));
   // A forced algorithm that cannot serve the call leaves the choice to the model.
   const auto rank = [&](const Choice& choice) {
-    if (const uint64_t row = knob("K_ROW", 99); row != 99) { // TUNING
-      return std::pair(choice.node != &node_algorithms()[row], choice.microseconds); // TUNING
-    } // TUNING
     return std::pair(choice.node->name != forced_.node, choice.microseconds);
   };
   return *std::min_element(all.begin(), all.end(),

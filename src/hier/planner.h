@@ -44,6 +44,7 @@ struct Choice {
   double microseconds = 0; ///< Predicted.
 
   [[nodiscard]] bool uses_kernels() const { return node->actors != Actors::none; }
+  [[nodiscard]] bool direct() const { return node->actors == Actors::many_direct; }
   /// As in the report: "one_shot", or "two_shot+ring" on several nodes.
   [[nodiscard]] std::string name() const;
 };
@@ -58,7 +59,8 @@ public:
           Machine machine = {})
       : hierarchy_(hierarchy), forced_(forced), fits_kernel_(fits_kernel), machine_(machine) {}
 
-  [[nodiscard]] Choice choose(int node, const NodeGpus& gpus, CallFacts facts, uint64_t bytes) const;
+  [[nodiscard]] Choice choose(int node, const NodeGpus& gpus, CallFacts facts,
+                              uint64_t bytes) const;
   /// Every choice that can serve the call on this node, with its predicted time.
   [[nodiscard]] std::vector<Choice> candidates(int node, const NodeGpus& gpus, CallFacts facts,
                                                uint64_t bytes, const NetworkChoice& network) const;

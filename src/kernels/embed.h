@@ -5,4 +5,4 @@
 #define COLLGPU_EMBED(SYMBOL, FILE)                                                                \
   asm(".pushsection .rodata\n.balign 16\n.hidden " #SYMBOL "\n" #SYMBOL ":\n.incbin \"" FILE       \
       "\"\n.popsection");                                                                          \
-  extern "C" __attribute__((visibility("hidden"))) const char SYMBOL[] // NOLINT(bugprone-macro-parentheses)
+  extern "C" __attribute__((visibility("hidden"))) const char SYMBOL[]

@@ -7,6 +7,7 @@
 
 #include "kernels/launch.h"
 
+#include <cstddef>
 #include <cstring>
 
 #ifdef __CUDACC__
@@ -18,6 +19,8 @@
 #define COLLGPU_UNROLL
 #define COLLGPU_LOOP
 #endif
+
+#define COLLGPU_LIKELY(CONDITION) (__builtin_expect(static_cast<long>(CONDITION), 1) != 0)
 
 namespace collgpu::kernels {
 
@@ -74,7 +77,7 @@ public:
         }
       }
     }
-    hardware_.ring(header_.doorbell + hardware_.block() * sizeof(uint32_t), header_.ticket, header_.knobs);
+    hardware_.finish(header_);
   }
 
 private:
@@ -90,9 +93,11 @@ private:
 
   struct Place {
     uint64_t address;
-    bool scratch;
-    bool packets;
+    bool scratch; ///< Which, in a kernel with packets, means packets.
   };
+
+  /// What the opcode tells about the sources or the destinations.
+  enum class Known { message, scratch, nothing };
 
   static constexpr unsigned kAccesses = sizeof(Vector) / sizeof(Access);
 
@@ -106,22 +111,21 @@ private:
       return true;
     }
     const uint32_t value = stamp_ + program_[at + 1].size.length;
-    const uint64_t flag = address_of(program_[at + kInstructionWords + thread].value) +
-                          hardware_.block() * kFlagBytes;
+    const uint64_t flag =
+        program_[at + kInstructionWords + thread].value + hardware_.block() * kFlagBytes;
     if (shape.opcode == Opcode::signal) {
-      hardware_.release(flag, value, header_.knobs);
+      hardware_.release(flag, value);
       return true;
     }
     return spin([&] { return hardware_.acquire(flag) >= value; });
   }
 
   template <class Condition> COLLGPU_DEVICE bool spin(Condition is_met) {
-    constexpr unsigned kPollsPerLookAtHost = 4096;
     COLLGPU_LOOP
     for (unsigned polls = 1; !is_met(); ++polls) {
       hardware_.pause();
-      if (polls % kPollsPerLookAtHost == 0 &&
-          hardware_.acquire(header_.doorbell + sizeof(Doorbell::done)) != 0) {
+      if (polls % Hardware::kPollsPerLookAtHost == 0 &&
+          hardware_.acquire(header_.doorbell + offsetof(Doorbell, give_up)) != 0) {
         return false;
       }
     }
@@ -132,28 +136,42 @@ private:
   COLLGPU_DEVICE bool run_moves(unsigned at, unsigned thread) {
     const auto shape = program_[at].shape;
     const auto size = program_[at + 1].size;
-    const Opcode opcode = Packets ? Opcode::reduce : shape.opcode;
     COLLGPU_LOOP
     for (unsigned turn = thread / kWarp;; turn += hardware_.threads() / kWarp) {
       const auto slice = static_cast<unsigned>(uint64_t{2U} * turn * size.reciprocal >> 32);
-      const unsigned row = slice * slice_bytes(opcode);
+      const unsigned row = slice * (Packets ? kRowBytes : slice_bytes(shape.opcode));
       if (row >= size.length) {
         return true;
       }
-      const unsigned move = at + kInstructionWords + (turn - slice * shape.count) * shape.item_words;
+      const unsigned move =
+          at + kInstructionWords + (turn - slice * shape.count) * shape.item_words;
       const auto left = static_cast<int64_t>(program_[move].value - tile_start_);
-      const unsigned first = row + thread % kWarp * (interleaved() ? sizeof(Access) : sizeof(Vector));
+      const unsigned first =
+          row + thread % kWarp * (interleaved() ? sizeof(Access) : sizeof(Vector));
       if (first >= size.length || first >= left) {
         continue;
       }
       const unsigned end = left < size.length ? static_cast<unsigned>(left) : size.length;
       const Share share{move + 1, shape.sources, shape.item_words - 1U, row, first, end};
-      if (opcode == Opcode::copy) {
-        copy(share);
-      } else if (!reduce(share)) {
+      if (!run_move(shape.opcode, share)) {
         return false;
       }
     }
+  }
+
+  COLLGPU_DEVICE bool run_move(Opcode opcode, const Share& share) {
+    if (opcode == Opcode::gather) {
+      return reduce < Packets ? Known::scratch : Known::message, Known::message > (share);
+    }
+    if (opcode == Opcode::reduce) {
+      return reduce<Known::nothing, Known::nothing>(share);
+    }
+    if constexpr (Packets) {
+      store_all<Known::scratch>(share, load(share, locate<Known::message>(share, 0)));
+    } else {
+      copy(share);
+    }
+    return true;
   }
 
   /// Narrow accesses coalesce only if neighbouring threads take neighbouring ones. That must not
@@ -162,12 +180,14 @@ private:
     return !Packets && (kAccesses == 1 || sizeof(Access) >= header_.element_bytes);
   }
 
+  template <Known Kind = Known::nothing>
   [[nodiscard]] COLLGPU_DEVICE Place locate(const Share& share, unsigned operand) const {
     const uint64_t word = program_[share.operands + operand].value;
-    const bool scratch = static_cast<int64_t>(word) < 0;
-    const unsigned in_scratch = hardware_.block() * header_.scratch_stride + (Packets ? share.row : 0);
-    return {address_of(word) + (scratch ? in_scratch : tile_start_) + share.first, scratch,
-            Packets && scratch};
+    const bool scratch = Kind == Known::nothing ? word >= kInScratch : Kind == Known::scratch;
+    const unsigned in_share =
+        hardware_.block() * header_.scratch_stride + (Packets ? share.row : 0);
+    return {word + (scratch ? in_share + share.first - kInScratch : tile_start_ + share.first),
+            scratch};
   }
 
   /// Calls `access(i, offset)` for each part of the thread's vector in `row` that exists.
@@ -186,7 +206,7 @@ private:
   COLLGPU_DEVICE Vector load(const Share& share, Place place, unsigned row = 0) {
     Access parts[kAccesses] = {};
     for_accesses(share, row, [&](unsigned i, unsigned offset) {
-      parts[i] = hardware_.template load<Access>(place.address + offset, place.scratch);
+      parts[i] = hardware_.template load<Access>(place.address + offset, !Packets && place.scratch);
     });
     Vector vector;
     memcpy(&vector, parts, sizeof vector);
@@ -197,7 +217,7 @@ private:
     Access parts[kAccesses];
     memcpy(parts, &vector, sizeof vector);
     for_accesses(share, row, [&](unsigned i, unsigned offset) {
-      hardware_.store(place.address + offset, parts[i], place.scratch);
+      hardware_.store(place.address + offset, parts[i], !Packets && place.scratch);
     });
   }
 
@@ -224,44 +244,47 @@ private:
   }
 
   /// Memory sets the pace, so the operator is picked at run time and one kernel serves them all.
-  COLLGPU_DEVICE bool reduce(const Share& share) {
+  template <Known Sources, Known Destinations> COLLGPU_DEVICE bool reduce(const Share& share) {
     Vector result = {};
+    unsigned first = 0;
     COLLGPU_LOOP
-    for (unsigned first = 0; first < share.sources; first += kBatch) {
+    do {
       Batch batch;
-      if (!spin([&] { return load_batch(share, first, batch); })) {
+      if (!spin([&] { return load_batch<Sources>(share, first, batch); })) {
         return false;
       }
-      if (share.sources == 1) {
-        result = batch[0];
-      } else if (header_.real_sum_bytes == sizeof(float)) {
+      if (COLLGPU_LIKELY(header_.real_sum_bytes == sizeof(float))) {
         result = Fold::run<Operator::sum, float>(result, batch, first, share.sources);
-      } else if (header_.real_sum_bytes == sizeof(double)) {
+      } else if (COLLGPU_LIKELY(header_.real_sum_bytes == sizeof(double))) {
         result = Fold::run<Operator::sum, double>(result, batch, first, share.sources);
       } else { // The usual sums come first because this is a search, and far away in the code.
         result = dispatch<Fold>(header_.reduction, result, &batch[0], first, share.sources);
       }
-    }
-    COLLGPU_LOOP
-    for (unsigned i = share.sources; i < share.operand_count; ++i) {
-      const Place place = locate(share, i);
-      if (place.packets) {
-        hardware_.store_packet(place.address, packet(result, 0));
-        hardware_.store_packet(place.address + kRowBytes, packet(result, 1));
-      } else {
-        store(share, place, result);
-      }
-    }
+      first += kBatch;
+    } while (first < share.sources);
+    store_all<Destinations>(share, result);
     return true;
   }
 
-  /// Every 4 bytes of data travel with a 4-byte stamp, since no store wider than 8 bytes is atomic
-  /// on every link. So a thread's vector makes two packets, which lie a row apart.
-  [[nodiscard]] COLLGPU_DEVICE Vector packet(Vector data, size_t half) const {
-    return {data.word[2 * half], stamp_, data.word[2 * half + 1], stamp_};
+  /// Every 4 bytes of a packet's data travel with a 4-byte stamp, since no store wider than 8 bytes
+  /// is atomic on every link. So a thread's vector makes two packets, which lie a row apart.
+  template <Known Destinations> COLLGPU_DEVICE void store_all(const Share& share, Vector data) {
+    unsigned operand = share.sources;
+    COLLGPU_LOOP
+    do {
+      const Place place = locate<Destinations>(share, operand);
+      if (Packets && place.scratch) {
+        hardware_.store_packet(place.address, {data.word[0], stamp_, data.word[1], stamp_});
+        hardware_.store_packet(place.address + kRowBytes,
+                               {data.word[2], stamp_, data.word[3], stamp_});
+      } else {
+        store(share, place, data);
+      }
+    } while (++operand < share.operand_count);
   }
 
   /// Starts all the loads before it looks at any. False if a packet has not arrived yet.
+  template <Known Sources>
   COLLGPU_DEVICE bool load_batch(const Share& share, unsigned first, Batch& batch) {
     Batch second_half; // Zeroing it would make each load wait for the one before.
     bool is_packet[kBatch] = {};
@@ -269,9 +292,9 @@ private:
     for (unsigned i = 0; i < kBatch; ++i) {
       batch[i] = {};
       if (i == 0 || first + i < share.sources) {
-        const Place place = locate(share, first + i);
-        is_packet[i] = place.packets;
-        if (place.packets) {
+        const Place place = locate<Sources>(share, first + i);
+        is_packet[i] = Packets && place.scratch;
+        if (is_packet[i]) {
           batch[i] = hardware_.load_packet(place.address);
           second_half[i] = hardware_.load_packet(place.address + kRowBytes);
         } else {

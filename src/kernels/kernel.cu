@@ -6,6 +6,8 @@ namespace collgpu::kernels {
 namespace {
 
 struct Gpu {
+  static constexpr unsigned kPollsPerLookAtHost = 4096;
+
   static COLLGPU_DEVICE unsigned block() { return blockIdx.x; }
   static COLLGPU_DEVICE unsigned blocks() { return gridDim.x; }
   static COLLGPU_DEVICE unsigned threads() { return blockDim.x; }
@@ -59,17 +61,23 @@ struct Gpu {
   }
 
   // After the block's barrier, this publishes the stores of all its threads.
-  static COLLGPU_DEVICE void release(uint64_t address, uint32_t value, unsigned knobs) {
-    if (knobs & 1) { // TUNING
-      asm volatile("fence.acq_rel.gpu; st.relaxed.sys.global.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory"); // TUNING
-      return; // TUNING
-    } // TUNING
+  static COLLGPU_DEVICE void release(uint64_t address, uint32_t value) {
     asm volatile("st.release.sys.global.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory");
   }
 
-  static COLLGPU_DEVICE void ring(uint64_t address, uint32_t ticket, unsigned knobs) {
-    if (threadIdx.x == 0) {
-      release(address, ticket, knobs >> 1);
+  // Blocks count themselves on the GPU, because writes to a line that the host polls are slow.
+  static COLLGPU_DEVICE void finish(const LaunchHeader& header) {
+    if (threadIdx.x != 0) {
+      return;
+    }
+    if (header.results_are_local) {
+      asm volatile("fence.acq_rel.gpu;" ::: "memory");
+    } else {
+      asm volatile("fence.acq_rel.sys;" ::: "memory");
+    }
+    const unsigned last = gridDim.x - 1;
+    if (last == 0 || atomicInc(reinterpret_cast<unsigned*>(header.counter), last) == last) {
+      *reinterpret_cast<volatile uint32_t*>(header.doorbell) = header.ticket;
     }
   }
 };
@@ -77,7 +85,7 @@ struct Gpu {
 } // namespace
 
 #define COLLGPU_DEFINE(NAME, ACCESS, PACKETS)                                                      \
-  extern "C" __global__ void __launch_bounds__(kMaxThreads, kBlocksPerMultiprocessor)                                     \
+  extern "C" __global__ void __launch_bounds__(kMaxThreads, kBlocksPerMultiprocessor)              \
       NAME(const __grid_constant__ Launch launch) {                                                \
     Interpreter<Gpu, ACCESS, PACKETS>(launch.header, launch.program, {}).run();                    \
   }

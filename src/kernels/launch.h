@@ -17,21 +17,19 @@ constexpr unsigned kStampsPerRound = 8;
 constexpr unsigned kMaxNodeRanks = 128;
 constexpr unsigned kFlagBytes = kMaxNodeRanks * sizeof(uint32_t);
 
-/// How an operand's address depends on the tile. It sits in the address's top two bits, where a
-/// sign test tells scratch from message.
-enum class Space : uint8_t { message, flags, scratch, packets };
+/// An operand is its address in the first tile. It moves on with the tile or, if this is added to
+/// it, lies in scratch and moves on with the block.
+constexpr uint64_t kInScratch = uint64_t{1} << 63;
 
-constexpr unsigned kSpaceShift = 62;
-COLLGPU_INLINE constexpr uint64_t make_operand(Space space, uint64_t address) {
-  return uint64_t{static_cast<uint8_t>(space)} << kSpaceShift | address;
-}
-COLLGPU_INLINE constexpr Space space_of(uint64_t operand) {
-  return static_cast<Space>(operand >> kSpaceShift);
-}
-COLLGPU_INLINE constexpr uint64_t address_of(uint64_t operand) { return operand << 2 >> 2; }
-
-/// `reduce` takes any number of sources, packets included. `copy` is a faster way to take one.
-enum class Opcode : uint16_t { copy, reduce, signal, wait };
+/// `reduce` can run any move. The opcodes before it are shorter ways to run the usual ones.
+enum class Opcode : uint16_t {
+  copy,   ///< One source, and no packets.
+  push,   ///< One source in the message, to packets.
+  gather, ///< From packets or, in a launch without any, from the message; to the message.
+  reduce,
+  signal,
+  wait,
+};
 
 /// A program is a series of instructions, each two words and then `count` items. The items of a
 /// signal or a wait are flags. The others are moves that run side by side: an *extent* (the bytes
@@ -62,15 +60,14 @@ COLLGPU_INLINE constexpr unsigned slice_bytes(Opcode opcode) {
 
 /// The host's side of a launch, in pinned memory.
 struct Doorbell {
-  static constexpr unsigned kMaxBlocks = 512;
-
-  uint32_t done[kMaxBlocks]; ///< Each block writes the ticket here last of all.
-  uint32_t give_up;          ///< Set by the host to end every wait.
+  alignas(64) uint32_t done;    ///< The last block to finish writes the ticket here.
+  alignas(64) uint32_t give_up; ///< Set by the host to end every wait.
 };
 
 struct LaunchHeader {
   uint64_t bytes;
   uint64_t doorbell;
+  uint64_t counter; ///< Of finished blocks, in device memory. Zero between launches.
   uint32_t tile;
   uint32_t scratch_stride; ///< Between the channels' shares.
   uint32_t stamp;          ///< Of the first round; above everything in the flags and packets.
@@ -79,12 +76,14 @@ struct LaunchHeader {
   uint8_t reduction; ///< See code_of.
   uint8_t element_bytes;
   uint8_t real_sum_bytes; ///< Of the element, if the reduction is a sum of floats or doubles.
-  uint8_t knobs; // TUNING
+  /// The results are in this GPU's own memory, where its L2 cache shows them to every reader. That
+  /// saves a fence at system scope, which takes most of a microsecond.
+  bool results_are_local;
 };
 
 /// Arguments are copied at every launch, so the driver is given only the words in use.
 struct Launch {
-  static constexpr unsigned kCapacity = 500;
+  static constexpr unsigned kCapacity = 496;
 
   LaunchHeader header;
   Word program[kCapacity];

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 namespace collgpu::kernels {
 namespace {
@@ -17,6 +16,21 @@ struct Kernel {
 constexpr std::array kKernels{COLLGPU_KERNELS(COLLGPU_DESCRIBE)};
 constexpr std::array kNames{COLLGPU_KERNELS(COLLGPU_NAME)};
 
+Opcode opcode_for(std::span<const uint64_t> sources, std::span<const uint64_t> destinations,
+                  bool packets) {
+  const auto all_in = [](std::span<const uint64_t> operands, bool scratch) {
+    return std::all_of(operands.begin(), operands.end(),
+                       [&](uint64_t operand) { return (operand >= kInScratch) == scratch; });
+  };
+  if (sources.size() == 1 && !packets) {
+    return Opcode::copy;
+  }
+  if (sources.size() == 1 && all_in(sources, false) && all_in(destinations, true)) {
+    return Opcode::push;
+  }
+  return all_in(sources, packets) && all_in(destinations, false) ? Opcode::gather : Opcode::reduce;
+}
+
 } // namespace
 
 std::span<const char* const> kernel_names() { return kNames; }
@@ -30,8 +44,6 @@ void LaunchWriter::begin(Reduction reduction, uint64_t bytes, uint32_t tile, uns
   header.element_bytes = static_cast<uint8_t>(size_of(reduction.type));
   const bool real = reduction.type == Type::float32 || reduction.type == Type::float64;
   header.real_sum_bytes = real && reduction.op == Operator::sum ? header.element_bytes : 0;
-  static const int knobs = getenv("K_KNOBS") ? atoi(getenv("K_KNOBS")) : 0; // TUNING
-  header.knobs = knobs; // TUNING
   blocks_ = blocks;
   open_ = kClosed;
   warps_ = 1;
@@ -48,8 +60,9 @@ void LaunchWriter::use_scratch(uint32_t stride, uint32_t stamp, bool packets) {
 void LaunchWriter::add_move(uint32_t length, int64_t extent, size_t sources,
                             std::span<const uint64_t> operands) {
   Word* program = launch_.program;
-  const Opcode opcode = sources == 1 && !packets_ ? Opcode::copy : Opcode::reduce;
-  if (open_ == kClosed || program[open_].shape.sources != sources ||
+  const Opcode opcode = opcode_for(operands.first(sources), operands.subspan(sources), packets_);
+  if (open_ == kClosed || program[open_].shape.opcode != opcode ||
+      program[open_].shape.sources != sources ||
       program[open_].shape.item_words != 1 + operands.size() ||
       program[open_ + 1].size.length != length) {
     open_ = add_instruction(opcode, sources, 1 + operands.size(), length);
@@ -81,13 +94,11 @@ size_t LaunchWriter::kernel() const {
   const auto suits = [&](Kernel kernel) {
     return kernel.packets == packets_ && (address_bits_ & (kernel.access_bytes - 1)) == 0;
   };
-  return static_cast<size_t>(std::find_if(kKernels.begin(), kKernels.end(), suits) - kKernels.begin());
+  return static_cast<size_t>(std::find_if(kKernels.begin(), kKernels.end(), suits) -
+                             kKernels.begin());
 }
 
-unsigned LaunchWriter::threads() const {
-  static const unsigned most = getenv("K_THREADS") ? atoi(getenv("K_THREADS")) : kMaxThreads; // TUNING
-  return std::min(warps_, most / kWarp) * kWarp;
-}
+unsigned LaunchWriter::threads() const { return std::min(warps_ * kWarp, kMaxThreads); }
 
 unsigned LaunchWriter::add_instruction(Opcode opcode, size_t sources, size_t item_words,
                                        uint32_t length) {

@@ -16,6 +16,11 @@ class LaunchWriter {
 public:
   /// `blocks` thread blocks will take turns on the tiles of `bytes`.
   void begin(Reduction reduction, uint64_t bytes, uint32_t tile, unsigned blocks);
+  /// See LaunchHeader.
+  void end(uint64_t counter, bool results_are_local) {
+    launch_.header.counter = counter;
+    launch_.header.results_are_local = results_are_local;
+  }
   /// For launches with scratch operands: see LaunchHeader.
   void use_scratch(uint32_t stride, uint32_t stamp, bool packets);
 
@@ -23,7 +28,8 @@ public:
     return launch_.header.words + kInstructionWords + 1 + operands <= Launch::kCapacity;
   }
   /// Runs beside the previous move if it has the same shape and no barrier lies between them.
-  void add_move(uint32_t length, int64_t extent, size_t sources, std::span<const uint64_t> operands);
+  void add_move(uint32_t length, int64_t extent, size_t sources,
+                std::span<const uint64_t> operands);
   void add_flags(Opcode opcode, uint32_t phase, std::span<const uint64_t> flags);
   void add_barrier() { open_ = kClosed; }
 

@@ -88,7 +88,8 @@ COLLGPU_INLINE auto dispatch(unsigned code, Arguments... arguments) {
 #define COLLGPU_ON(OP, TYPE) case code_of({Type::TYPE, Operator::OP}):
 #define COLLGPU_RUN(OP, T) return Visitor::template run<Operator::OP, T>(arguments...);
 #define COLLGPU_ONE(OP, TYPE, T) COLLGPU_ON(OP, TYPE) COLLGPU_RUN(OP, T)
-#define COLLGPU_SIGNLESS(OP, BITS) COLLGPU_ON(OP, int##BITS) COLLGPU_ONE(OP, uint##BITS, uint##BITS##_t)
+#define COLLGPU_SIGNLESS(OP, BITS)                                                                 \
+  COLLGPU_ON(OP, int##BITS) COLLGPU_ONE(OP, uint##BITS, uint##BITS##_t)
 #define COLLGPU_SIGNED(OP, BITS)                                                                   \
   COLLGPU_ONE(OP, int##BITS, int##BITS##_t) COLLGPU_ONE(OP, uint##BITS, uint##BITS##_t)
 #define COLLGPU_INTEGERS(CASES, OP) CASES(OP, 8) CASES(OP, 16) CASES(OP, 32) CASES(OP, 64)

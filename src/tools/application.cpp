@@ -22,7 +22,8 @@ std::shared_ptr<std::byte> allocate_vmm(size_t bytes) {
   properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
   COLLGPU_APP_CUDA(cuCtxGetDevice, &properties.location.id);
   size_t page = 0;
-  COLLGPU_APP_CUDA(cuMemGetAllocationGranularity, &page, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+  COLLGPU_APP_CUDA(cuMemGetAllocationGranularity, &page, &properties,
+                   CU_MEM_ALLOC_GRANULARITY_MINIMUM);
   const size_t size = (bytes + page - 1) / page * page;
   const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
 
@@ -79,25 +80,30 @@ std::string ApplicationGpu::name() const {
   return name.data();
 }
 
-void ApplicationGpu::fill(void* words, uint64_t count, uint32_t value, uint32_t delay_microseconds) {
+void ApplicationGpu::fill(void* words, uint64_t count, uint32_t value,
+                          uint32_t delay_microseconds) {
   if (fill_ == nullptr) {
     CUmodule module = nullptr;
     COLLGPU_APP_CUDA(cuModuleLoadData, &module, collgpu_application_image);
     COLLGPU_APP_CUDA(cuModuleGetFunction, &fill_, module, "collgpu_fill");
   }
   std::array<void*, 4> arguments{&words, &count, &value, &delay_microseconds};
-  COLLGPU_APP_CUDA(cuLaunchKernel, fill_, 1, 1, 1, 128, 1, 1, 0, nullptr, arguments.data(), nullptr);
+  COLLGPU_APP_CUDA(cuLaunchKernel, fill_, 1, 1, 1, 128, 1, 1, 0, nullptr, arguments.data(),
+                   nullptr);
 }
 
 void ApplicationGpu::synchronise() { COLLGPU_APP_CUDA(cuStreamSynchronize, nullptr); }
 
-Allocation::Allocation(Memory memory, size_t bytes) : memory_(memory), data_(allocate(memory, bytes)) {}
+Allocation::Allocation(Memory memory, size_t bytes)
+    : memory_(memory), data_(allocate(memory, bytes)) {}
 
 void Allocation::write(size_t offset, const void* from, size_t bytes) const {
   copy(data() + offset, from, bytes);
 }
 
-void Allocation::read(size_t offset, void* to, size_t bytes) const { copy(to, data() + offset, bytes); }
+void Allocation::read(size_t offset, void* to, size_t bytes) const {
+  copy(to, data() + offset, bytes);
+}
 
 void Allocation::copy(void* to, const void* from, size_t bytes) const {
   if (memory_ == Memory::host) {

@@ -32,7 +32,9 @@ std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::stri
   uint64_t largest = 256 << 20;
   uint64_t factor = 16;
   const auto number = [](uint64_t& target, uint64_t least, uint64_t most) {
-    return [&target, least, most](const std::string& text) { target = parse_number(text, least, most); };
+    return [&target, least, most](const std::string& text) {
+      target = parse_number(text, least, most);
+    };
   };
   const auto flag = [](bool& target) { return [&target](const std::string&) { target = true; }; };
   const std::vector<Option> options{
@@ -54,11 +56,15 @@ std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::stri
        [&](const std::string& text) { chosen.memory = parse_name(text, kMemories).value; }},
       {"prelude", "WHAT", "before timing host buffers: none (default), cuda or device-call",
        [&](const std::string& text) { chosen.prelude = parse_name(text, kPreludes).value; }},
-      {"offset", "BYTES", "start this far into the allocations (0)", number(chosen.offset, 0, 1 << 20)},
+      {"offset", "BYTES", "start this far into the allocations (0)",
+       number(chosen.offset, 0, 1 << 20)},
       {"in-place", nullptr, "pass MPI_IN_PLACE", flag(chosen.in_place)},
       {"kernel", nullptr, "time a step: a small kernel on each rank, then the call",
        flag(chosen.kernel_between)},
       {"nccl", nullptr, "time ncclAllReduce and a stream wait instead", flag(chosen.nccl)},
+      {"versus-stock", nullptr,
+       "on host buffers, take turns with a communicator that lacks coll/gpu",
+       flag(chosen.versus_stock)},
       {"samples", "N", "per size (5 to 1000, as fit in 0.2 s)", number(chosen.samples, 1, 1 << 24)},
       {"batch", "N", "calls back to back in each sample (1)", number(chosen.batch, 1, 1 << 24)},
       {"csv", nullptr, "print CSV", flag(chosen.csv)},
@@ -82,12 +88,16 @@ std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::stri
   for (uint64_t& size : chosen.sizes) {
     const uint64_t count = std::max<uint64_t>(1, size / chosen.element->size);
     if (count > INT_MAX) {
-      throw UsageError(std::to_string(size) + " bytes are more elements than an MPI count can hold");
+      throw UsageError(std::to_string(size) +
+                       " bytes are more elements than an MPI count can hold");
     }
     size = count * chosen.element->size;
   }
   if (chosen.nccl && chosen.memory == Memory::host) {
     throw UsageError("NCCL does not take host memory");
+  }
+  if (chosen.versus_stock && chosen.memory != Memory::host) {
+    throw UsageError("--versus-stock needs --memory host");
   }
   return chosen;
 }

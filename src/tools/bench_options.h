@@ -23,6 +23,7 @@ struct BenchOptions {
   bool in_place = false;
   bool kernel_between = false;
   bool nccl = false;
+  bool versus_stock = false;
   bool csv = false;
 };
 

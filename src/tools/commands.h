@@ -1,4 +1,5 @@
-// The subcommands of collgpu. Each gets its own arguments, its name first, and gives an exit status.
+// The subcommands of collgpu. Each gets its own arguments, its name first, and gives an exit
+// status.
 #pragma once
 
 #include <stdexcept>

@@ -26,14 +26,16 @@ int run_exec(int argc, char** argv) {
   // Relative to this program, so that an installation can be moved.
   namespace fs = std::filesystem;
   const fs::path folder =
-      (fs::read_symlink("/proc/self/exe").parent_path() / COLLGPU_BIN_TO_COMPONENT).lexically_normal();
+      (fs::read_symlink("/proc/self/exe").parent_path() / COLLGPU_BIN_TO_COMPONENT)
+          .lexically_normal();
   if (!fs::exists(folder / "mca_coll_gpu.so")) {
     throw std::runtime_error("mca_coll_gpu.so is not in " + folder.string() + "; run make install");
   }
   const char* variable = "OMPI_MCA_mca_base_component_path";
   const char* others = std::getenv(variable);
   const std::string path =
-      folder.string() + ':' + (others != nullptr && *others != '\0' ? others : "SYSTEM_DEFAULT:USER_DEFAULT");
+      folder.string() + ':' +
+      (others != nullptr && *others != '\0' ? others : "SYSTEM_DEFAULT:USER_DEFAULT");
   setenv(variable, path.c_str(), 1);
 
   execvp(*program, program);

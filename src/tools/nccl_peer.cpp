@@ -9,7 +9,8 @@
 
 namespace collgpu::tools {
 
-template <class... Arguments> auto NcclPeer::find(const char* symbol) const -> int (*)(Arguments...) {
+template <class... Arguments>
+auto NcclPeer::find(const char* symbol) const -> int (*)(Arguments...) {
   void* address = dlsym(library_, symbol);
   if (address == nullptr) {
     throw std::runtime_error(std::string("NCCL lacks ") + symbol);
@@ -17,13 +18,15 @@ template <class... Arguments> auto NcclPeer::find(const char* symbol) const -> i
   return reinterpret_cast<int (*)(Arguments...)>(address);
 }
 
-template <class... Arguments> void NcclPeer::call(const char* symbol, Arguments... arguments) const {
+template <class... Arguments>
+void NcclPeer::call(const char* symbol, Arguments... arguments) const {
   check(find<Arguments...>(symbol)(arguments...), symbol);
 }
 
 void NcclPeer::check(int result, const char* symbol) const {
   if (result != 0) {
-    const auto describe = reinterpret_cast<const char* (*)(int)>(dlsym(library_, "ncclGetErrorString"));
+    const auto describe =
+        reinterpret_cast<const char* (*)(int)>(dlsym(library_, "ncclGetErrorString"));
     throw std::runtime_error(std::string(symbol) + " failed: " + describe(result));
   }
 }

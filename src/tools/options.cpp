@@ -13,7 +13,8 @@ bool parse_options(int argc, char** argv, const std::vector<Option>& options) {
   std::vector<option> table;
   table.reserve(options.size() + 2);
   for (const Option& row : options) {
-    table.push_back({row.name, row.value_name != nullptr ? required_argument : no_argument, nullptr, 0});
+    table.push_back(
+        {row.name, row.value_name != nullptr ? required_argument : no_argument, nullptr, 0});
   }
   table.push_back({"help", no_argument, nullptr, 'h'});
   table.push_back({});
@@ -32,7 +33,8 @@ bool parse_options(int argc, char** argv, const std::vector<Option>& options) {
     try {
       options[index].set(value);
     } catch (const UsageError& error) {
-      throw UsageError(std::string("--") + options[index].name + " is \"" + value + "\": " + error.what());
+      throw UsageError(std::string("--") + options[index].name + " is \"" + value +
+                       "\": " + error.what());
     }
   }
   if (optind < argc) {
@@ -45,8 +47,8 @@ std::string describe_options(const std::vector<Option>& options) {
   std::ostringstream text;
   for (const Option& row : options) {
     text << "  --" << std::left << std::setw(22)
-         << std::string(row.name) + ' ' + (row.value_name != nullptr ? row.value_name : "") << row.help
-         << '\n';
+         << std::string(row.name) + ' ' + (row.value_name != nullptr ? row.value_name : "")
+         << row.help << '\n';
   }
   return text.str();
 }

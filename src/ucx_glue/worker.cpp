@@ -118,9 +118,10 @@ void Worker::connect(Peer& peer) {
                           UCP_EP_PARAM_FIELD_ERR_HANDLER;
   parameters.address = reinterpret_cast<const ucp_address_t*>(peer.address_.data());
   parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
-  parameters.err_handler = {
-      [](void* failed, ucp_ep_h, ucs_status_t status) { static_cast<Peer*>(failed)->status_ = status; },
-      &peer};
+  parameters.err_handler = {[](void* failed, ucp_ep_h, ucs_status_t status) {
+                              static_cast<Peer*>(failed)->status_ = status;
+                            },
+                            &peer};
   check(ucp_ep_create(worker_.get(), &parameters, &peer.endpoint_), "ucp_ep_create");
 }
 
@@ -139,9 +140,10 @@ Transfer Worker::receive(uint64_t tag, void* data, size_t bytes) {
   const std::scoped_lock lock(mutex_);
   const ucp_request_param_t parameters = in_host_memory();
   const char* function = "ucp_tag_recv_nbx";
-  return {*this,
-          checked(ucp_tag_recv_nbx(worker_.get(), data, bytes, tag, kWholeTag, &parameters), function),
-          function};
+  return {
+      *this,
+      checked(ucp_tag_recv_nbx(worker_.get(), data, bytes, tag, kWholeTag, &parameters), function),
+      function};
 }
 
 bool Worker::has_message(uint64_t tag) {

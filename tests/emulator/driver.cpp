@@ -13,11 +13,8 @@
 #include <cstring>
 #include <vector>
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-named-parameter)
-
 using namespace emulator;
 using collgpu::device::as_address;
-using collgpu::device::as_pointer;
 
 struct CUctx_st {
   int device = 0;
@@ -30,13 +27,14 @@ constexpr int kMultiprocessors = 12;
 constexpr size_t kMemoryBytes = size_t{4} << 30;
 
 std::atomic<bool> initialised = false;
+std::mutex reset_mutex;
 std::array<CUctx_st, 16> contexts;
 thread_local std::vector<CUcontext> context_stack;
 
 CUcontext current() { return context_stack.empty() ? nullptr : context_stack.back(); }
 
 Stream& stream_of(CUstream stream) {
-  const bool is_default = stream == nullptr || stream == CU_STREAM_LEGACY; // NOLINT(performance-no-int-to-ptr)
+  const bool is_default = stream == nullptr || stream == CU_STREAM_LEGACY;
   return is_default ? *current()->default_stream : *reinterpret_cast<Stream*>(stream);
 }
 
@@ -66,11 +64,13 @@ CUresult allocate_as(const char* function, Kind kind, CUdeviceptr* address, size
 }
 
 void describe(const Region& region, uint64_t address, CUpointer_attribute attribute, void* value) {
-  const auto set = [&]<class T>(T known) { std::memcpy(value, &known, sizeof(T)); }; // NOLINT(bugprone-sizeof-expression)
+  const auto set = [&]<class T>(T known) { std::memcpy(value, &known, sizeof(T)); };
   const bool known = region.id != 0;
   switch (attribute) {
   case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-    return set(!known ? 0U : region.on_host() ? unsigned{CU_MEMORYTYPE_HOST} : unsigned{CU_MEMORYTYPE_DEVICE});
+    return set(!known             ? 0U
+               : region.on_host() ? unsigned{CU_MEMORYTYPE_HOST}
+                                  : unsigned{CU_MEMORYTYPE_DEVICE});
   case CU_POINTER_ATTRIBUTE_IS_MANAGED:
     return set(region.kind == Kind::managed);
   case CU_POINTER_ATTRIBUTE_CONTEXT:
@@ -93,8 +93,10 @@ void describe(const Region& region, uint64_t address, CUpointer_attribute attrib
 }
 
 void launch_fill(Stream& stream, void** arguments) {
-  stream.add([words = *static_cast<uint64_t*>(arguments[0]), count = *static_cast<uint64_t*>(arguments[1]),
-              value = *static_cast<uint32_t*>(arguments[2]), delay = *static_cast<uint32_t*>(arguments[3])] {
+  stream.add([words = *static_cast<uint64_t*>(arguments[0]),
+              count = *static_cast<uint64_t*>(arguments[1]),
+              value = *static_cast<uint32_t*>(arguments[2]),
+              delay = *static_cast<uint32_t*>(arguments[3])] {
     std::this_thread::sleep_for(std::chrono::microseconds(delay));
     std::fill_n(reinterpret_cast<uint32_t*>(locate(words, count * sizeof value)), count, value);
   });
@@ -105,16 +107,19 @@ void launch_fill(Stream& stream, void** arguments) {
 // Errors, devices and contexts
 
 CUresult cuGetErrorName(CUresult error, const char** name) {
-  return give(name, error == CUDA_ERROR_OUT_OF_MEMORY             ? "CUDA_ERROR_OUT_OF_MEMORY"
-                    : error == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED ? "CUDA_ERROR_PEER_ACCESS_UNSUPPORTED"
-                                                                  : nullptr);
+  return give(name, error == CUDA_ERROR_OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY"
+                    : error == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED
+                        ? "CUDA_ERROR_PEER_ACCESS_UNSUPPORTED"
+                        : nullptr);
 }
 CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "emulated"); }
 CUresult cuInit(unsigned) {
   initialised = true;
   return CUDA_SUCCESS;
 }
-CUresult cuDeviceGetCount(int* count) { return initialised ? give(count, gpu_count()) : CUDA_ERROR_NOT_INITIALIZED; }
+CUresult cuDeviceGetCount(int* count) {
+  return initialised ? give(count, gpu_count()) : CUDA_ERROR_NOT_INITIALIZED;
+}
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { return give(device, ordinal); }
 CUresult cuDeviceGetName(char* name, int length, CUdevice) {
   std::strncpy(name, "an emulated GPU", length);
@@ -129,6 +134,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   switch (attribute) {
   case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
     return give(value, kMultiprocessors);
+  case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE:
+    return give(value, 40 << 20);
   case CU_DEVICE_ATTRIBUTE_MPS_ENABLED:
     return give(value, under_mps());
   default:
@@ -144,6 +151,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
 }
 CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }
 CUresult cuDevicePrimaryCtxReset(CUdevice device) {
+  const std::scoped_lock lock(reset_mutex);
   release_all(device);
   return CUDA_SUCCESS;
 }
@@ -171,7 +179,7 @@ CUresult cuCtxGetDevice(CUdevice* device) {
 
 // Memory
 
-CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values, // NOLINT(readability-non-const-parameter)
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values,
                                 CUdeviceptr address) {
   if (!initialised) {
     return CUDA_ERROR_NOT_INITIALIZED;
@@ -186,7 +194,9 @@ CUresult cuMemGetInfo(size_t* free, size_t* total) {
   *total = kMemoryBytes;
   return give(free, kMemoryBytes - device_bytes_in_use());
 }
-CUresult cuMemAlloc(CUdeviceptr* address, size_t size) { return allocate_as("cuMemAlloc", Kind::plain, address, size); }
+CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
+  return allocate_as("cuMemAlloc", Kind::plain, address, size);
+}
 CUresult cuMemAllocManaged(CUdeviceptr* address, size_t size, unsigned) {
   return allocate_as("cuMemAllocManaged", Kind::managed, address, size);
 }
@@ -203,35 +213,55 @@ CUresult cuMemFree(CUdeviceptr address) {
 }
 CUresult cuMemFreeHost(void* host) { return cuMemFree(as_address(host)); }
 CUresult cuMemHostRegister(void* host, size_t size, unsigned) {
-  return in_context("cuMemHostRegister", [&] { adopt(Kind::registered, as_address(host), size, current()->device); });
+  return in_context("cuMemHostRegister",
+                    [&] { adopt(Kind::registered, as_address(host), size, current()->device); });
 }
 CUresult cuMemHostUnregister(void* host) { return cuMemFree(as_address(host)); }
 
-CUresult cuMemGetAllocationGranularity(size_t* bytes, const CUmemAllocationProp*, CUmemAllocationGranularity_flags) {
+CUresult cuMemGetAllocationGranularity(size_t* bytes, const CUmemAllocationProp*,
+                                       CUmemAllocationGranularity_flags) {
   return give(bytes, 2 << 20);
 }
-CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t, const CUmemAllocationProp*, unsigned long long) {
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t, const CUmemAllocationProp*,
+                     unsigned long long) {
   return give(handle, 1);
 }
-CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t, CUdeviceptr, unsigned long long) {
-  return give(address, as_address(mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)));
+CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t, CUdeviceptr,
+                             unsigned long long) {
+  return give(address,
+              as_address(mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)));
 }
-CUresult cuMemMap(CUdeviceptr address, size_t size, size_t, CUmemGenericAllocationHandle, unsigned long long) {
-  return in_context("cuMemMap", [&] { adopt(Kind::pool_or_vmm, address, size, current()->device); });
+CUresult cuMemMap(CUdeviceptr address, size_t size, size_t, CUmemGenericAllocationHandle,
+                  unsigned long long) {
+  return in_context("cuMemMap",
+                    [&] { adopt(Kind::pool_or_vmm, address, size, current()->device); });
 }
 CUresult cuMemRelease(CUmemGenericAllocationHandle) { return CUDA_SUCCESS; }
-CUresult cuMemSetAccess(CUdeviceptr, size_t, const CUmemAccessDesc*, size_t) { return CUDA_SUCCESS; }
+CUresult cuMemSetAccess(CUdeviceptr, size_t, const CUmemAccessDesc*, size_t) {
+  return CUDA_SUCCESS;
+}
 CUresult cuMemUnmap(CUdeviceptr address, size_t) { return cuMemFree(address); }
 CUresult cuMemAddressFree(CUdeviceptr, size_t) { return CUDA_SUCCESS; }
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
-  return in_context("cuIpcGetMemHandle", [&] { *handle = export_region(find_region(address).value()); });
+  return in_context("cuIpcGetMemHandle",
+                    [&] { *handle = export_region(find_region(address).value()); });
 }
 CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigned) {
-  return in_context("cuIpcOpenMemHandle", [&] { return import_region(handle, current()->device, address); });
+  return in_context("cuIpcOpenMemHandle",
+                    [&] { return import_region(handle, current()->device, address); });
 }
 CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
-  return in_context("cuIpcCloseMemHandle", [&] { release(address); });
+  return in_context("cuIpcCloseMemHandle", [&] {
+    // Another thread may have reset the device since the caller looked.
+    const std::scoped_lock lock(reset_mutex);
+    const std::optional<Region> region = find_region(address);
+    if (!region || region->kind != Kind::imported) {
+      return CUDA_ERROR_INVALID_VALUE;
+    }
+    release(address);
+    return CUDA_SUCCESS;
+  });
 }
 
 // Streams and their work
@@ -241,12 +271,14 @@ CUresult cuCtxGetStreamPriorityRange(int* lowest, int* highest) {
   return give(highest, -1);
 }
 CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) {
-  return in_context("cuStreamCreateWithPriority", [&] { *stream = reinterpret_cast<CUstream>(new Stream); });
+  return in_context("cuStreamCreateWithPriority",
+                    [&] { *stream = reinterpret_cast<CUstream>(new Stream); });
 }
 CUresult cuStreamDestroy(CUstream) { return CUDA_SUCCESS; }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return CUDA_SUCCESS; }
 CUresult cuStreamQuery(CUstream stream) {
-  return in_context("cuStreamQuery", [&] { return stream_of(stream).idle() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY; });
+  return in_context("cuStreamQuery",
+                    [&] { return stream_of(stream).idle() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY; });
 }
 CUresult cuStreamSynchronize(CUstream stream) {
   return in_context("cuStreamSynchronize", [&] { stream_of(stream).synchronise(); });
@@ -261,7 +293,8 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* copy, CUstream stream) {
     stream_of(stream).add([rows = *copy] {
       for (size_t row = 0; row < rows.Height; ++row) {
         std::memcpy(locate(rows.dstDevice + row * rows.dstPitch, rows.WidthInBytes),
-                    locate(rows.srcDevice + row * rows.srcPitch, rows.WidthInBytes), rows.WidthInBytes);
+                    locate(rows.srcDevice + row * rows.srcPitch, rows.WidthInBytes),
+                    rows.WidthInBytes);
       }
     });
   });
@@ -278,11 +311,13 @@ CUresult cuModuleLoadData(CUmodule* module, const void*) {
 CUresult cuModuleUnload(CUmodule) { return CUDA_SUCCESS; }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
   static int fill = 0;
-  return give(function, std::string_view(name) == "collgpu_fill" ? reinterpret_cast<CUfunction>(&fill)
-                                                                 : reinterpret_cast<CUfunction>(find_kernel(name)));
+  return give(function, std::string_view(name) == "collgpu_fill"
+                            ? reinterpret_cast<CUfunction>(&fill)
+                            : reinterpret_cast<CUfunction>(find_kernel(name)));
 }
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned,
-                        unsigned, unsigned, CUstream stream, void** arguments, void** extra) {
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned, unsigned threads,
+                        unsigned, unsigned, unsigned, CUstream stream, void** arguments,
+                        void** extra) {
   return in_context("cuLaunchKernel", [&] {
     if (arguments != nullptr) {
       launch_fill(stream_of(stream), arguments);
@@ -296,5 +331,3 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned
     stream_of(stream).add([=] { reinterpret_cast<Kernel>(function)(launch, blocks, threads); });
   });
 }
-
-// NOLINTEND(readability-inconsistent-declaration-parameter-name,readability-named-parameter)

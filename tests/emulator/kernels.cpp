@@ -18,6 +18,8 @@ using namespace collgpu::kernels;
 /// Checks every access for alignment and bounds.
 class Cpu {
 public:
+  static constexpr unsigned kPollsPerLookAtHost = 4;
+
   Cpu(unsigned block, unsigned blocks, unsigned threads, std::vector<Region>& seen)
       : block_(block), blocks_(blocks), threads_(threads), seen_(seen) {}
 
@@ -35,12 +37,14 @@ public:
   }
 
   template <class T> T load(uint64_t address, bool /*scratch*/) { return *at<T>(address); }
-  template <class T> void store(uint64_t address, T value, bool /*scratch*/) { *at<T>(address) = value; }
+  template <class T> void store(uint64_t address, T value, bool /*scratch*/) {
+    *at<T>(address) = value;
+  }
 
   // The halves of a packet arrive apart.
   Vector load_packet(uint64_t address) {
-    const uint64_t halves[2] = {atomic<uint64_t>(address).load(), atomic<uint64_t>(address + 8).load()};
-    return std::bit_cast<Vector>(halves);
+    return std::bit_cast<Vector>(
+        std::array{atomic<uint64_t>(address).load(), atomic<uint64_t>(address + 8).load()});
   }
   void store_packet(uint64_t address, Vector packet) {
     const auto halves = std::bit_cast<std::array<uint64_t, 2>>(packet);
@@ -49,11 +53,18 @@ public:
   }
 
   uint32_t acquire(uint64_t address) { return atomic<uint32_t>(address).load(); }
-  void release(uint64_t address, uint32_t value, unsigned = 0) { atomic<uint32_t>(address).store(value); }
-  void ring(uint64_t address, uint32_t ticket, unsigned) { release(address, ticket); }
+  void release(uint64_t address, uint32_t value) { atomic<uint32_t>(address).store(value); }
+  void finish(const LaunchHeader& header) {
+    if (blocks_ == 1 || ++*at<uint32_t>(header.counter) == blocks_) {
+      *at<uint32_t>(header.counter) = 0;
+      release(header.doorbell, header.ticket);
+    }
+  }
 
 private:
-  template <class T> std::atomic_ref<T> atomic(uint64_t address) { return std::atomic_ref(*at<T>(address)); }
+  template <class T> std::atomic_ref<T> atomic(uint64_t address) {
+    return std::atomic_ref(*at<T>(address));
+  }
 
   template <class T> T* at(uint64_t address) {
     if (address % sizeof(T) != 0) {
@@ -78,10 +89,12 @@ private:
   std::vector<Region>& seen_;
 };
 
-template <class Access, bool Packets> void run(const Launch& launch, unsigned blocks, unsigned threads) {
+template <class Access, bool Packets>
+void run(const Launch& launch, unsigned blocks, unsigned threads) {
   std::vector<Region> seen;
   for (unsigned block = 0; block < blocks; ++block) {
-    Interpreter<Cpu, Access, Packets>(launch.header, launch.program, {block, blocks, threads, seen}).run();
+    Interpreter<Cpu, Access, Packets>(launch.header, launch.program, {block, blocks, threads, seen})
+        .run();
   }
 }
 

@@ -34,13 +34,15 @@ uint64_t last_id = 0;
 
 std::byte* map(size_t size, int protection, int flags, int file) {
   void* mapped = mmap(nullptr, size, protection, flags, file, 0);
-  if (mapped == MAP_FAILED) { // NOLINT(performance-no-int-to-ptr)
+  if (mapped == MAP_FAILED) {
     fault("mmap failed");
   }
   return static_cast<std::byte*>(mapped);
 }
 
-uint64_t reserve(size_t size) { return as_address(map(size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1)); }
+uint64_t reserve(size_t size) {
+  return as_address(map(size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1));
+}
 
 std::atomic<int>& importers(const Region& region) {
   return *reinterpret_cast<std::atomic<int>*>(region.bytes - kPage);
@@ -58,7 +60,8 @@ void remove(const Region& region) {
   }
   if (region.kind != Kind::registered) {
     munmap(region.bytes - kPage, kPage + region.size);
-    munmap(as_pointer(region.address), as_pointer(region.address) == region.bytes ? 0 : region.size);
+    munmap(as_pointer(region.address),
+           as_pointer(region.address) == region.bytes ? 0 : region.size);
     close(region.file);
   }
 }
@@ -92,7 +95,8 @@ uint64_t adopt(Kind kind, uint64_t address, size_t size, int device) {
   }
   std::byte* bytes = map(kPage + size, PROT_READ | PROT_WRITE, MAP_SHARED, file) + kPage;
   std::memset(bytes, 0xEE, std::min<size_t>(size, 2 << 20)); // New memory is not zero.
-  return add({address != 0 ? address : as_address(bytes), size, bytes, kind, device, 0, file}).address;
+  return add({address != 0 ? address : as_address(bytes), size, bytes, kind, device, 0, file})
+      .address;
 }
 
 uint64_t allocate(Kind kind, size_t size, int device) {
@@ -146,13 +150,15 @@ CUresult import_region(const CUipcMemHandle& exported, int device, CUdeviceptr* 
   if (link == '0' || handle.process == getpid()) {
     return link == '0' ? CUDA_ERROR_PEER_ACCESS_UNSUPPORTED : CUDA_ERROR_INVALID_CONTEXT;
   }
-  const std::string path = "/proc/" + std::to_string(handle.process) + "/fd/" + std::to_string(handle.file);
+  const std::string path =
+      "/proc/" + std::to_string(handle.process) + "/fd/" + std::to_string(handle.file);
   const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
   if (file == -1) {
     fault("opening the handle of memory that has been freed");
   }
-  std::byte* bytes =
-      map(kPage + handle.size, PROT_READ | PROT_WRITE, link == 'x' ? MAP_PRIVATE : MAP_SHARED, file) + kPage;
+  std::byte* bytes = map(kPage + handle.size, PROT_READ | PROT_WRITE,
+                         link == 'x' ? MAP_PRIVATE : MAP_SHARED, file) +
+                     kPage;
   *address = reserve(handle.size);
   ++importers(add({*address, handle.size, bytes, Kind::imported, device, 0, file}));
   return CUDA_SUCCESS;

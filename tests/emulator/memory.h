@@ -1,5 +1,5 @@
-// Emulated device memory. Its addresses are reserved but inaccessible, so the CPU crashes on them as
-// on a real GPU's; the bytes lie in a second mapping that only the emulator knows.
+// Emulated device memory. Its addresses are reserved but inaccessible, so the CPU crashes on them
+// as on a real GPU's; the bytes lie in a second mapping that only the emulator knows.
 #pragma once
 
 #include <cuda.h>

@@ -48,7 +48,9 @@ Memory usual_memory() {
   return memory != nullptr && std::strcmp(memory, "host") == 0 ? Memory::host : Memory::device;
 }
 
-tools::ApplicationGpu& gpu() { return application_gpu ? *application_gpu : application_gpu.emplace(local_rank); }
+tools::ApplicationGpu& gpu() {
+  return application_gpu ? *application_gpu : application_gpu.emplace(local_rank);
+}
 
 void reset_gpu() {
   COLLGPU_APP_CUDA(cuDevicePrimaryCtxReset, gpu().device());
@@ -68,11 +70,13 @@ void GuardedBytes::read_into(void* contents) const {
   allocation_.read(0, all.data(), all.size());
   std::memcpy(contents, &all[start_], size_);
   all.erase(all.begin() + static_cast<ptrdiff_t>(start_), all.end() - kGuardBytes);
-  EXPECT_TRUE(same(all, std::vector(all.size(), kGuard))) << "bytes outside the buffer have changed";
+  EXPECT_TRUE(same(all, std::vector(all.size(), kGuard)))
+      << "bytes outside the buffer have changed";
 }
 
 uint64_t noise(uint64_t index, int rank, uint64_t seed) {
-  uint64_t mixed = (index + 1 + (seed << 40) + (static_cast<uint64_t>(rank) << 32)) * 0xD1342543DE82EF95;
+  uint64_t mixed =
+      (index + 1 + (seed << 40) + (static_cast<uint64_t>(rank) << 32)) * 0xD1342543DE82EF95;
   mixed = (mixed ^ mixed >> 29) * 0xD1342543DE82EF95;
   return mixed ^ mixed >> 32;
 }
@@ -83,7 +87,9 @@ uint64_t next_seed() {
 }
 
 void expect_sum(const Shape& shape, uint64_t seed) {
-  const auto value = [&](size_t i, int rank) { return static_cast<float>(noise(i, rank, seed) % 4096); };
+  const auto value = [&](size_t i, int rank) {
+    return static_cast<float>(noise(i, rank, seed) % 4096);
+  };
   expect_allreduce<float>(shape, MPI_FLOAT, MPI_SUM, value, std::plus{});
 }
 

@@ -67,13 +67,15 @@ uint64_t noise(uint64_t index, int rank, uint64_t seed);
 /// A different one for every call, and the same on all ranks.
 uint64_t next_seed();
 
-template <class T> testing::AssertionResult same(const std::vector<T>& got, const std::vector<T>& expected) {
+template <class T>
+testing::AssertionResult same(const std::vector<T>& got, const std::vector<T>& expected) {
   const auto [mine, theirs] = std::mismatch(got.begin(), got.end(), expected.begin());
   if (mine == got.end()) {
     return testing::AssertionSuccess();
   }
-  return testing::AssertionFailure() << "element " << mine - got.begin() << " of " << got.size() << " is "
-                                     << testing::PrintToString(*mine) << ", not " << testing::PrintToString(*theirs);
+  return testing::AssertionFailure()
+         << "element " << mine - got.begin() << " of " << got.size() << " is "
+         << testing::PrintToString(*mine) << ", not " << testing::PrintToString(*theirs);
 }
 
 struct Shape {
@@ -82,6 +84,7 @@ struct Shape {
   Place receive = {};
   bool in_place = false;
   MPI_Comm comm = MPI_COMM_WORLD;
+  int calls = 1; ///< On the same buffers.
 };
 
 /// Reduces `value(index, rank)` and compares that with `fold` over the ranks.
@@ -99,11 +102,14 @@ void expect_allreduce(const Shape& shape, MPI_Datatype type, MPI_Op op, Value va
     }
   }
   const Buffer<T> send(mine, shape.send);
-  const Buffer<T> receive(shape.in_place ? mine : std::vector<T>(mine.rbegin(), mine.rend()), shape.receive);
-  EXPECT_EQ(MPI_Allreduce(shape.in_place ? MPI_IN_PLACE : send.data(), receive.data(),
-                          static_cast<int>(shape.count), type, op, shape.comm),
-            MPI_SUCCESS);
-  EXPECT_TRUE(same(receive.read(), expected)) << (shape.in_place ? "in place" : "");
+  const Buffer<T> receive(mine, shape.receive);
+  for (int call = 0; call < shape.calls; ++call) {
+    receive.write(shape.in_place ? mine : std::vector<T>(mine.rbegin(), mine.rend()));
+    EXPECT_EQ(MPI_Allreduce(shape.in_place ? MPI_IN_PLACE : send.data(), receive.data(),
+                            static_cast<int>(shape.count), type, op, shape.comm),
+              MPI_SUCCESS);
+    EXPECT_TRUE(same(receive.read(), expected)) << (shape.in_place ? "in place" : "");
+  }
   EXPECT_TRUE(same(send.read(), mine)) << "the input has changed";
 }
 
@@ -113,7 +119,9 @@ void expect_sum(const Shape& shape, uint64_t seed = next_seed());
 /// A copy of MPI_COMM_WORLD, or a part of it, that has made no call yet.
 class FreshComm {
 public:
-  explicit FreshComm(int colour = 0, int key = 0) { MPI_Comm_split(MPI_COMM_WORLD, colour, key, &comm_); }
+  explicit FreshComm(int colour = 0, int key = 0) {
+    MPI_Comm_split(MPI_COMM_WORLD, colour, key, &comm_);
+  }
   ~FreshComm() { MPI_Comm_free(&comm_); }
   FreshComm(const FreshComm&) = delete;
   FreshComm& operator=(const FreshComm&) = delete;

@@ -32,12 +32,15 @@ TEST(Cuda, WorkOnTheDefaultStreamIsWaitedFor) {
 
 TEST(Cuda, FreedMemoryComesBackAndItsAddressMayBeUsedAgain) {
   REQUIRE_GPU();
-  expect_sum({.count = kMiB / 4});
+  const auto grow = [] {
+    for (size_t step = 1; step <= 4; ++step) {
+      expect_sum({.count = step * kMiB / 4, .calls = 2});
+      expect_sum({.count = step * kMiB / 4 - 1});
+    }
+  };
+  grow(); // The streams that these sizes need take device memory too.
   const size_t before = free_device_bytes();
-  for (size_t step = 1; step <= 4; ++step) {
-    expect_sum({.count = step * kMiB / 4});
-    expect_sum({.count = step * kMiB / 4 - 1});
-  }
+  grow();
   EXPECT_GE(free_device_bytes(), before);
 }
 
@@ -151,7 +154,8 @@ TEST(Alone, HostBuffersGetOpenMpisBitsAndNeverStartCuda) {
       values[i] = 1e3F / static_cast<float>(1 + noise(i, rank_in(), 5) % 9999);
     }
     MPI_Allreduce(MPI_IN_PLACE, values.data(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
-    digest ^= std::hash<std::string_view>{}({reinterpret_cast<const char*>(values.data()), count * sizeof(float)});
+    digest ^= std::hash<std::string_view>{}(
+        {reinterpret_cast<const char*>(values.data()), count * sizeof(float)});
   }
   if (rank_in() == 0) {
     std::cout << "digest " << digest << std::endl;
@@ -183,9 +187,11 @@ TEST(Alone, EachCallIsRightOrFailsOnEveryRank) {
   const Buffer send(std::vector(50'000, 1));
   const Buffer receive(std::vector(50'000, 0));
   for (int call = 0; call < 6; ++call) {
-    const bool disagrees = std::getenv("COLLGPU_TEST_DISAGREE") != nullptr && call == 3 && rank_in() == 1;
+    const bool disagrees =
+        std::getenv("COLLGPU_TEST_DISAGREE") != nullptr && call == 3 && rank_in() == 1;
     const int count = 1000 * (call + 1) + (disagrees ? 1 : 0);
-    const int status = MPI_Allreduce(send.data(), receive.data(), count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    const int status =
+        MPI_Allreduce(send.data(), receive.data(), count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     outcomes += status == MPI_SUCCESS ? '+' : '-';
     if (status == MPI_SUCCESS) {
       EXPECT_TRUE(same(std::vector(count, size_of()), receive.read()));
@@ -199,7 +205,8 @@ TEST(Alone, AWaitForAMissingRankEndsAtTheTimeout) {
   expect_sum({});
   const Buffer values(std::vector(1, 1));
   if (rank_in() != 0) {
-    EXPECT_NE(MPI_Allreduce(MPI_IN_PLACE, values.data(), 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD), MPI_SUCCESS);
+    EXPECT_NE(MPI_Allreduce(MPI_IN_PLACE, values.data(), 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD),
+              MPI_SUCCESS);
   }
   MPI_Barrier(MPI_COMM_WORLD);
 }

@@ -32,9 +32,15 @@ template <class T> T fold(MPI_Op op, T a, T b) {
   if constexpr (std::is_integral_v<T>) {
     const auto x = static_cast<uint64_t>(a); // NOLINT(bugprone-signed-char-misuse)
     const auto y = static_cast<uint64_t>(b); // NOLINT(bugprone-signed-char-misuse)
-    for (const auto& [candidate, result] : std::initializer_list<std::pair<MPI_Op, uint64_t>>{
-             {MPI_SUM, x + y}, {MPI_PROD, x * y}, {MPI_BAND, x & y}, {MPI_BOR, x | y}, {MPI_BXOR, x ^ y},
-             {MPI_LAND, x != 0 && y != 0}, {MPI_LOR, x != 0 || y != 0}, {MPI_LXOR, (x != 0) != (y != 0)}}) {
+    for (const auto& [candidate, result] :
+         std::initializer_list<std::pair<MPI_Op, uint64_t>>{{MPI_SUM, x + y},
+                                                            {MPI_PROD, x * y},
+                                                            {MPI_BAND, x & y},
+                                                            {MPI_BOR, x | y},
+                                                            {MPI_BXOR, x ^ y},
+                                                            {MPI_LAND, x != 0 && y != 0},
+                                                            {MPI_LOR, x != 0 || y != 0},
+                                                            {MPI_LXOR, (x != 0) != (y != 0)}}) {
       if (candidate == op) {
         return static_cast<T>(result);
       }
@@ -52,7 +58,8 @@ template <class T> void expect_reduction(const Shape& shape, MPI_Datatype type, 
       [&](T a, T b) { return fold(op, a, b); });
 }
 
-template <class T> void expect_operators(std::initializer_list<MPI_Datatype> types, bool logical = true) {
+template <class T>
+void expect_operators(std::initializer_list<MPI_Datatype> types, bool logical = true) {
   std::vector<MPI_Op> ops{MPI_SUM, MPI_PROD};
   if (!kIsComplex<T>) {
     ops.insert(ops.end(), {MPI_MIN, MPI_MAX});
@@ -69,7 +76,8 @@ template <class T> void expect_operators(std::initializer_list<MPI_Datatype> typ
       int length = 0;
       MPI_Type_get_name(type, name.data(), &length);
       SCOPED_TRACE(testing::Message() << name.data() << ", operator " << i);
-      expect_reduction<T>({.count = type == *types.begin() ? 1200U : 37U, .in_place = i % 2 == 0}, type, ops[i]);
+      expect_reduction<T>({.count = type == *types.begin() ? 1200U : 37U, .in_place = i % 2 == 0},
+                          type, ops[i]);
     }
   }
 }
@@ -81,7 +89,8 @@ TEST(Results, EveryOperatorOnEveryTypeOfC) {
   expect_operators<uint16_t>({MPI_UINT16_T, MPI_UNSIGNED_SHORT});
   expect_operators<int32_t>({MPI_INT32_T, MPI_INT});
   expect_operators<uint32_t>({MPI_UINT32_T, MPI_UNSIGNED});
-  expect_operators<int64_t>({MPI_INT64_T, MPI_LONG, MPI_LONG_LONG, MPI_AINT, MPI_OFFSET, MPI_COUNT});
+  expect_operators<int64_t>(
+      {MPI_INT64_T, MPI_LONG, MPI_LONG_LONG, MPI_AINT, MPI_OFFSET, MPI_COUNT});
   expect_operators<uint64_t>({MPI_UINT64_T, MPI_UNSIGNED_LONG, MPI_UNSIGNED_LONG_LONG});
   expect_operators<float>({MPI_FLOAT});
   expect_operators<double>({MPI_DOUBLE});
@@ -107,7 +116,11 @@ TEST(Results, AnyCount) {
   }
 }
 
-TEST(Results, MessagesOfManyRounds) { expect_sum({.count = 9'000'001, .in_place = true}); }
+TEST(Results, MessagesOfManyRounds) {
+  expect_sum({.count = 9'000'001, .in_place = true, .calls = 2});
+  expect_sum(
+      {.count = 1'000'000, .receive = {.offset = 4 * static_cast<size_t>(rank_in())}, .calls = 2});
+}
 
 TEST(Results, AlignmentsThatDifferBetweenRanksAndBuffers) {
   for (const size_t count : {3, 1001, 50'021}) {
@@ -151,13 +164,15 @@ TEST(Results, SumsThatRoundGiveTheSameBitsOnEveryRankAndEveryTime) {
     std::vector<float> mine(count);
     for (size_t i = 0; i < count; ++i) {
       const uint64_t bits = noise(i, rank_in(), 0);
-      mine[i] = std::ldexp(static_cast<float>(bits % 100'003) - 50'000, static_cast<int>(bits >> 59));
+      mine[i] =
+          std::ldexp(static_cast<float>(bits % 100'003) - 50'000, static_cast<int>(bits >> 59));
     }
     const Buffer send(mine);
     std::vector<uint32_t> first;
     for (int run = 0; run < 3; ++run) {
       const Buffer receive{std::vector<uint32_t>(count)};
-      MPI_Allreduce(send.data(), receive.data(), static_cast<int>(count), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+      MPI_Allreduce(send.data(), receive.data(), static_cast<int>(count), MPI_FLOAT, MPI_SUM,
+                    MPI_COMM_WORLD);
       if (run == 0) {
         first = receive.read();
         MPI_Bcast(first.data(), static_cast<int>(count), MPI_UINT32_T, 0, MPI_COMM_WORLD);
@@ -188,7 +203,8 @@ TEST(Huge, BuffersAboveFourGibibytes) {
   constexpr size_t kBytes = (size_t{9} << 29) + 8;
   gpu();
   const tools::Allocation buffer(Memory::device, kBytes);
-  const std::array<size_t, 4> windows{0, (size_t{1} << 31) - 512, (size_t{1} << 32) - 512, kBytes - 1024};
+  const std::array<size_t, 4> windows{0, (size_t{1} << 31) - 512, (size_t{1} << 32) - 512,
+                                      kBytes - 1024};
   const auto window = [](size_t start, uint64_t factor) {
     std::vector<uint64_t> values(128);
     std::generate(values.begin(), values.end(), [&] { return ++start * factor; });

@@ -8,7 +8,9 @@ namespace {
 
 class UserOp {
 public:
-  UserOp(MPI_User_function* function, bool commutes) { MPI_Op_create(function, commutes ? 1 : 0, &op); }
+  UserOp(MPI_User_function* function, bool commutes) {
+    MPI_Op_create(function, commutes ? 1 : 0, &op);
+  }
   ~UserOp() { MPI_Op_free(&op); }
   UserOp(const UserOp&) = delete;
   UserOp& operator=(const UserOp&) = delete;
@@ -22,7 +24,9 @@ struct Affine {
   uint32_t shift;
 
   bool operator==(const Affine&) const = default;
-  static Affine compose(Affine a, Affine b) { return {a.scale * b.scale, a.shift * b.scale + b.shift}; }
+  static Affine compose(Affine a, Affine b) {
+    return {a.scale * b.scale, a.shift * b.scale + b.shift};
+  }
 };
 
 TEST(Staging, AUserOperatorSeesHostMemoryInRankOrder) {
@@ -32,11 +36,14 @@ TEST(Staging, AUserOperatorSeesHostMemoryInRankOrder) {
                        static_cast<Affine*>(inout), static_cast<Affine*>(inout), Affine::compose);
       },
       false);
-  const auto value = [](size_t i, int rank) { return std::bit_cast<Affine>(noise(i, rank, 1) | 1); };
+  const auto value = [](size_t i, int rank) {
+    return std::bit_cast<Affine>(noise(i, rank, 1) | 1);
+  };
   for (const size_t count : {1, 300'000}) {
     for (const bool in_place : {false, true}) {
       const Place some_on_host{rank_in() == 1 ? Memory::host : usual_memory()};
-      expect_allreduce<Affine>({count, {}, some_on_host, in_place}, MPI_UINT64_T, compose.op, value, Affine::compose);
+      expect_allreduce<Affine>({count, {}, some_on_host, in_place}, MPI_UINT64_T, compose.op, value,
+                               Affine::compose);
     }
   }
 }
@@ -53,7 +60,8 @@ TEST(Staging, PairsAndLongDoubles) {
       [](Located a, Located b) { return b.value > a.value ? b : a; });
   expect_allreduce<long double>(
       {.in_place = true}, MPI_LONG_DOUBLE, MPI_SUM,
-      [](size_t i, int rank) { return static_cast<long double>(noise(i, rank, 3) >> 10); }, std::plus{});
+      [](size_t i, int rank) { return static_cast<long double>(noise(i, rank, 3) >> 10); },
+      std::plus{});
 }
 
 TEST(Staging, ADerivedTypeLeavesItsGapsAlone) {
@@ -70,7 +78,8 @@ TEST(Staging, ADerivedTypeLeavesItsGapsAlone) {
       [](void* in, void* inout, int* count, MPI_Datatype*) {
         for (int element = 0; element < *count; ++element) {
           for (const int place : kPlaces) {
-            static_cast<int*>(inout)[element * kInts + place] += static_cast<int*>(in)[element * kInts + place];
+            static_cast<int*>(inout)[element * kInts + place] +=
+                static_cast<int*>(in)[element * kInts + place];
           }
         }
       },
@@ -103,7 +112,8 @@ TEST(Staging, AnInterCommunicatorGetsTheOtherSidesSum) {
   const Buffer send(std::vector(100, 1 + side));
   const Buffer receive(std::vector(100, 0));
   MPI_Allreduce(send.data(), receive.data(), 100, MPI_INT, MPI_SUM, inter);
-  EXPECT_TRUE(same(receive.read(), std::vector(100, (2 - side) * (size_of() - size_of(half.get())))));
+  EXPECT_TRUE(
+      same(receive.read(), std::vector(100, (2 - side) * (size_of() - size_of(half.get())))));
   MPI_Comm_free(&inter);
 }
 

@@ -43,7 +43,9 @@ class Result:
         return self
 
     def succeeded_quietly(self):
-        assert not re.search(r"coll-gpu[ :][a-z ]*(could not|found|failed)|UCX +(ERROR|WARN)", self.output), self.output
+        assert not re.search(
+            r"coll-gpu[ :][a-z ]*(could not|found|failed)|UCX +(ERROR|WARN)", self.output
+        ), self.output
         return self.succeeded()
 
 

@@ -15,7 +15,9 @@ def test_an_unchanged_binary_with_the_component_on_and_off(launcher):
     # Two checked calls, one to warm up, ten timed, and 16 bytes within MPI_Comm_split_type.
     totals = (14, 13 * 4096 + 16)
 
-    result = launcher.run(Machine(gpus=0, mca=on | {"coll_gpu_algorithm": "two_shot"}), bench).succeeded()
+    result = launcher.run(
+        Machine(gpus=0, mca=on | {"coll_gpu_algorithm": "two_shot"}), bench
+    ).succeeded()
     assert result.report == {("two_shot", "through host memory"): totals}
 
     result = launcher.run(Machine(gpus=0, mca=on | {"coll_gpu_host_buffers": 0}), bench).succeeded()
@@ -34,7 +36,11 @@ def test_the_report_gives_reasons_for_staging(launcher):
 
 def test_the_report_is_for_rank_0_every_rank_or_none(launcher):
     for level in range(3):
-        output = launcher.gtest(Machine(ranks=2, mca={"coll_gpu_report": level}), HOST_ONLY).succeeded().output
+        output = (
+            launcher.gtest(Machine(ranks=2, mca={"coll_gpu_report": level}), HOST_ONLY)
+            .succeeded()
+            .output
+        )
         assert output.count("coll-gpu rank") == level
 
 
@@ -68,4 +74,6 @@ def test_ompi_info_lists_the_parameters_of_the_manual(launcher, pytestconfig):
     listed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     manual = (pytestconfig.rootpath / "docs/usage.md").read_text()
     assert "coll_gpu_priority:value:95" in listed
-    assert set(re.findall(r"param:(coll_gpu_\w+):value", listed)) == set(re.findall(r"^\| `(coll_gpu_\w+)`", manual, re.M))
+    assert set(re.findall(r"param:(coll_gpu_\w+):value", listed)) == set(
+        re.findall(r"^\| `(coll_gpu_\w+)`", manual, re.M)
+    )

@@ -18,9 +18,13 @@ def outcomes(result, ranks):
 @pytest.mark.parametrize(
     ("name", "value", "cause"),
     [
-        ("algorithm", "rink%s", 'coll_gpu_algorithm is "rink%s": expected auto, one of one_for_all'),
+        (
+            "algorithm",
+            "rink%s",
+            'coll_gpu_algorithm is "rink%s": expected auto, one of one_for_all',
+        ),
         ("separate_gpus", "perhaps", "coll_gpu_separate_gpus has a value of the wrong type"),
-        ("report", "7", "coll_gpu_report is \"7\": expected a whole number from 0 to 2"),
+        ("report", "7", 'coll_gpu_report is "7": expected a whole number from 0 to 2'),
         ("timeout", "-1", 'coll_gpu_timeout is "-1"'),
         ("timeout", "soon", 'coll_gpu_timeout is "soon"'),
     ],
@@ -34,16 +38,53 @@ def test_a_bad_parameter_is_an_mpi_error(launcher, name, value, cause):
 @pytest.mark.parametrize(
     ("machine", "cause", "detail"),
     [
-        (Machine(gpus=4, env={"EMULATED_FAIL": "cuMemAlloc:1:3"}), "cuMemAlloc failed with CUDA_ERROR_OUT_OF_MEMORY", "through host memory"),
-        (Machine(gpus=4, env={"EMULATED_FAIL": "cuModuleLoadData:2:1"}), "cuModuleLoadData failed", "through host memory"),
-        (Machine(gpus=4, env={"EMULATED_FAIL": "cuIpcGetMemHandle:2:1"}), "cuIpcGetMemHandle failed", "through host memory"),
-        (Machine(ranks=3, gpus=3, env={"EMULATED_P2P": "110,110,001"}), "PEER_ACCESS_UNSUPPORTED", "through host memory"),
-        (Machine(ranks=3, gpus=3, env={"EMULATED_P2P": "111,11x,111"}), "local rank 1 to that of local rank 2 was lost", "through host memory"),
-        (Machine(ucx_with_cuda=True, env={"EMULATED_FAIL": "cuIpcOpenMemHandle:0:5"}), "could not map memory", "through host memory"),
+        (
+            Machine(gpus=4, env={"EMULATED_FAIL": "cuMemAlloc:1:3"}),
+            "cuMemAlloc failed with CUDA_ERROR_OUT_OF_MEMORY",
+            "through host memory",
+        ),
+        (
+            Machine(gpus=4, env={"EMULATED_FAIL": "cuModuleLoadData:2:1"}),
+            "cuModuleLoadData failed",
+            "through host memory",
+        ),
+        (
+            Machine(gpus=4, env={"EMULATED_FAIL": "cuIpcGetMemHandle:2:1"}),
+            "cuIpcGetMemHandle failed",
+            "through host memory",
+        ),
+        (
+            Machine(ranks=3, gpus=3, env={"EMULATED_P2P": "110,110,001"}),
+            "PEER_ACCESS_UNSUPPORTED",
+            "through host memory",
+        ),
+        (
+            Machine(ranks=3, gpus=3, env={"EMULATED_P2P": "111,11x,111"}),
+            "local rank 1 to that of local rank 2 was lost",
+            "through host memory",
+        ),
+        (
+            Machine(ucx_with_cuda=True, env={"EMULATED_FAIL": "cuIpcOpenMemHandle:0:5"}),
+            "could not map memory",
+            "through host memory",
+        ),
         (Machine(nodes="0,0,1,1", env={"UCX_TLS": "nonsense"}), "ucp_init failed", "set-up failed"),
-        (Machine(nodes="0,0,1,1", env={"UCX_TLS": "self"}), "ucp_ep_create failed", "set-up failed"),
+        (
+            Machine(nodes="0,0,1,1", env={"UCX_TLS": "self"}),
+            "ucp_ep_create failed",
+            "set-up failed",
+        ),
     ],
-    ids=["full GPU", "no kernels", "no export", "no P2P", "lost writes", "no mapping", "no UCX", "no route"],
+    ids=[
+        "full GPU",
+        "no kernels",
+        "no export",
+        "no P2P",
+        "lost writes",
+        "no mapping",
+        "no UCX",
+        "no route",
+    ],
 )
 def test_all_ranks_step_down_together_with_one_notice(emulated, machine, cause, detail):
     result = emulated.gtest(machine, CALLS)
@@ -57,7 +98,10 @@ def test_all_ranks_step_down_together_with_one_notice(emulated, machine, cause, 
     [
         (Machine(gpus=4), "cuLaunchKernel:2:4"),
         (Machine(ucx_with_cuda=True), "cuLaunchKernel:0:4"),
-        (Machine(gpus=2, nodes="0,0,1,1", mca={"coll_gpu_algorithm": "two_shot"}), "cuStreamQuery:3:1"),
+        (
+            Machine(gpus=2, nodes="0,0,1,1", mca={"coll_gpu_algorithm": "two_shot"}),
+            "cuStreamQuery:3:1",
+        ),
     ],
     ids=["kernels that wait", "the acting rank", "another node"],
 )
@@ -75,12 +119,19 @@ def test_ranks_that_disagree_get_an_error(launcher):
 
 
 def test_ranks_with_different_parameters_are_told_so(launcher):
-    differ = ["sh", "-c", '[ "$OMPI_COMM_WORLD_RANK" = 1 ] && export OMPI_MCA_coll_gpu_algorithm=ring; exec "$@"', "-"]
+    differ = [
+        "sh",
+        "-c",
+        '[ "$OMPI_COMM_WORLD_RANK" = 1 ] && export OMPI_MCA_coll_gpu_algorithm=ring; exec "$@"',
+        "-",
+    ]
     result = launcher.gtest(Machine(ranks=2), CALLS, differ)
     assert outcomes(result, 2) == {"++++++"}
     assert "ranks 0 and 1 differ in coll_gpu_algorithm" in result.output
 
 
 def test_the_timeout_ends_a_wait(launcher):
-    result = launcher.gtest(Machine(ranks=2, mca={"coll_gpu_timeout": 2}), "Alone.AWait*").succeeded()
+    result = launcher.gtest(
+        Machine(ranks=2, mca={"coll_gpu_timeout": 2}), "Alone.AWait*"
+    ).succeeded()
     assert "waited more than 2 s (coll_gpu_timeout) for the other ranks" in result.output

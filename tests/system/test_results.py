@@ -24,7 +24,11 @@ def forcing(algorithm, **mca):
         pytest.param(Machine(ranks=3), {"one_for_all"}, id="shared GPU, plain UCX"),
         pytest.param(Machine(mps=True, ucx_with_cuda=True), {"one_for_all"}, id="MPS"),
         pytest.param(Machine(ranks=3, mps=True), {"one_shot", "two_shot"}, id="MPS, plain UCX"),
-        pytest.param(Machine(ranks=5, gpus=2, ucx_with_cuda=True), {"one_shot", "two_shot"}, id="two shared GPUs"),
+        pytest.param(
+            Machine(ranks=5, gpus=2, ucx_with_cuda=True),
+            {"one_shot", "two_shot"},
+            id="two shared GPUs",
+        ),
     ],
 )
 def test_one_node(launcher, machine, by_kernels):
@@ -58,6 +62,13 @@ def test_forced_between_nodes(launcher, algorithm):
     assert result.paths(KERNELS) | result.paths(HOST) == {f"two_shot+{algorithm}"}
 
 
+@pytest.mark.parametrize("nodes", ["", "0,0,1,1"], ids=["one node", "two nodes"])
+def test_outputs_that_are_used_again_are_written_directly(launcher, nodes):
+    machine = Machine(gpus=4, ucx_with_cuda=True, nodes=nodes)
+    result = launcher.gtest(machine, "Results.Messages*:Cuda.*:Mpi.*").succeeded_quietly()
+    assert result.paths("kernels, straight to the outputs"), result.output
+
+
 def test_separate_gpus_under_mps(launcher):
     machine = Machine(mps=True, ucx_with_cuda=True, mca={"coll_gpu_separate_gpus": 1})
     result = launcher.gtest(machine, "Results.AnyCount").succeeded_quietly()
@@ -65,7 +76,9 @@ def test_separate_gpus_under_mps(launcher):
 
 
 def test_without_a_driver(launcher):
-    result = launcher.gtest(Machine(ranks=3, gpus=0, mca={"coll_gpu_host_buffers": 1})).succeeded_quietly()
+    result = launcher.gtest(
+        Machine(ranks=3, gpus=0, mca={"coll_gpu_host_buffers": 1})
+    ).succeeded_quietly()
     assert {"one_shot", "two_shot"} <= result.paths(HOST)
     assert not result.paths(KERNELS)
 
@@ -84,7 +97,9 @@ def test_namespace_nodes(emulated, cluster, machine, network):
     assert f"two_shot+{network}" in result.paths(HOST), result.output
 
 
-@pytest.mark.parametrize("machine", [Machine(ranks=2), Machine(ranks=2, gpus=2)], ids=["shared", "separate"])
+@pytest.mark.parametrize(
+    "machine", [Machine(ranks=2), Machine(ranks=2, gpus=2)], ids=["shared", "separate"]
+)
 def test_above_four_gibibytes(real, machine):
     assert real.gtest(machine, "Huge.*").succeeded_quietly().paths(KERNELS)
 
@@ -93,7 +108,17 @@ def test_above_four_gibibytes(real, machine):
 def test_kernels_under_compute_sanitizer(real, tool):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("needs compute-sanitizer")
-    sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", "--report-api-errors", "no"]
-    result = real.gtest(Machine(ranks=2, gpus=2), "Results.AnyCount:Results.Align*:Results.*OfC", sanitizer).succeeded()
+    sanitizer = [
+        "compute-sanitizer",
+        "--tool",
+        tool,
+        "--error-exitcode",
+        "9",
+        "--report-api-errors",
+        "no",
+    ]
+    result = real.gtest(
+        Machine(ranks=2, gpus=2), "Results.AnyCount:Results.Align*:Results.*OfC", sanitizer
+    ).succeeded()
     assert result.output.count("ERROR SUMMARY: 0 errors") == 2, result.output
     assert result.paths(KERNELS) >= {"one_shot", "two_shot"}

@@ -14,7 +14,11 @@ def bench(launcher, machine, *options):
 
 @pytest.mark.parametrize(
     "options",
-    [[], ["--kernel", "--in-place"], ["--type", "Double", "--op", "max", "--memory", "pool", "--offset", "8"]],
+    [
+        [],
+        ["--kernel", "--in-place"],
+        ["--type", "Double", "--op", "max", "--memory", "pool", "--offset", "8"],
+    ],
     ids=["plain", "steps", "other data"],
 )
 def test_bench_prints_checked_csv(launcher, options):

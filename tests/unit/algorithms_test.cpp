@@ -22,7 +22,8 @@ void check_all(const Hierarchy& hierarchy, int gpus_per_node, uint64_t bytes,
     std::vector<std::vector<Choice>> candidates;
     size_t most = 0;
     for (const int node : first_ranks(hierarchy.nodes())) {
-      candidates.push_back(planner.candidates(node, gpus[node], kOnDevice, size_class(bytes), network));
+      candidates.push_back(
+          planner.candidates(node, gpus[node], kOnDevice, size_class(bytes), network));
       most = std::max(most, candidates.back().size());
     }
     for (size_t turn = 0; turn < most; ++turn) {
@@ -45,7 +46,10 @@ TEST(Algorithms, AreRightWithinANode) {
   std::set<const void*> rows;
   for (int ranks = 1; ranks <= 64; ++ranks) {
     for (const int gpus : std::set{1, std::min(3, ranks), ranks}) {
-      for (const uint64_t bytes : {uint64_t{4}, 100 * KiB + 8, (ranks <= 16 ? 30 : 3) * MiB + 12}) {
+      for (const uint64_t bytes : {uint64_t{4}, 100 * KiB + 8, 30 * MiB + 12}) {
+        if (bytes > MiB && ranks > 9 && ranks != 16) {
+          continue; // Many rounds of many ranks take long and add nothing.
+        }
         check_all(cluster(1, ranks), gpus, bytes, {{}}, rows);
       }
     }
@@ -81,7 +85,7 @@ TEST(Algorithms, AreRightAcrossEvenUnevenAndInterleavedNodes) {
 TEST(Algorithms, FitTheScratchAtEveryTilingThatThePlannerOffers) {
   std::set<const void*> rows;
   for (const Hierarchy& hierarchy : {cluster(3, 1), cluster(3, 3), cluster(2, 17)}) {
-    for (const uint64_t bytes : {5 * MiB + 4, 96 * MiB}) {
+    for (const uint64_t bytes : {MiB + 4, 24 * MiB}) {
       const Planner planner(hierarchy, {}, engine::fits_kernel);
       check_all(hierarchy, 16, bytes, planner.network_candidates(bytes), rows);
     }

@@ -18,8 +18,6 @@ void require(bool condition, const char* otherwise) {
   }
 }
 
-bool is_users(Buffer buffer) { return buffer == Buffer::input || buffer == Buffer::output; }
-
 /// The expressions in a range of the message, each under the place where its run ends.
 using Values = std::map<uint64_t, int>;
 /// The last wave of each rank that is known to be complete.
@@ -40,7 +38,9 @@ public:
         expectations_(expectations), channel_(channel), expressions_(hierarchy.ranks()),
         ranks_(plans.size(), {static_cast<uint64_t>(channel), 0, Clock(plans.size())}) {
     for (int rank = 0; rank < hierarchy.ranks(); ++rank) {
-      buffer(rank, Buffer::input).for_cells(0, tiling_.bytes, [&](auto, auto, Cell& cell) { cell.expression = rank; });
+      buffer(rank, Buffer::input).for_cells(0, tiling_.bytes, [&](auto, auto, Cell& cell) {
+        cell.expression = rank;
+      });
     }
   }
 
@@ -78,14 +78,17 @@ private:
     std::deque<std::pair<Operand, const Step*>> posted;
   };
 
-  [[nodiscard]] const Program& program(int rank) const { return plans_[rank].plan.program(channel_); }
+  [[nodiscard]] const Program& program(int rank) const {
+    return plans_[rank].plan.program(channel_);
+  }
   [[nodiscard]] int rank_of(int neighbour, int local_rank) const {
     const int node = hierarchy_.node_of(neighbour);
     require(local_rank >= 0 && local_rank < hierarchy_.node_size(node), "no such local rank");
     return hierarchy_.rank_at(node, local_rank);
   }
   SymbolicBuffer& buffer(int rank, Buffer kind) {
-    return buffers_[{rank, expectations_.in_place && kind == Buffer::input ? Buffer::output : kind}];
+    return buffers_[{rank,
+                     expectations_.in_place && kind == Buffer::input ? Buffer::output : kind}];
   }
   /// The step's range of the message, in the rank's current tile.
   [[nodiscard]] Span extent(int rank, const Step& step) const {
@@ -113,8 +116,10 @@ private:
       return passed;
     }
     const auto first = steps.begin() + static_cast<ptrdiff_t>(state.next_step);
-    const std::span<const Step> wave(first, std::find_if(first, steps.end(), [](auto& s) { return !in_wave(s.action); }));
-    if (!std::all_of(wave.begin(), wave.end(), [&](auto& step) { return packets_arrived(rank, step); })) {
+    const std::span<const Step> wave(
+        first, std::find_if(first, steps.end(), [](auto& s) { return !in_wave(s.action); }));
+    if (!std::all_of(wave.begin(), wave.end(),
+                     [&](auto& step) { return packets_arrived(rank, step); })) {
       return false;
     }
     for (const Step& step : wave) {
@@ -135,8 +140,11 @@ private:
       unheard.emplace_back(value, state.clock);
     }
     const auto sources = program(rank).sources(step);
-    const auto from = [&](const Operand& peer) -> auto& { return signals_[{rank_of(rank, peer.owner), rank}]; };
-    if (std::any_of(sources.begin(), sources.end(), [&](auto& peer) { return from(peer).empty(); })) {
+    const auto from = [&](const Operand& peer) -> auto& {
+      return signals_[{rank_of(rank, peer.owner), rank}];
+    };
+    if (std::any_of(sources.begin(), sources.end(),
+                    [&](auto& peer) { return from(peer).empty(); })) {
       return false;
     }
     for (const Operand& peer : sources) {
@@ -148,29 +156,36 @@ private:
   }
 
   /// Calls `visit(end in the message, shift that the place implies, cell)`.
-  template <class Visit> void for_cells(int rank, const Step& step, const Operand& operand, Visit visit) {
+  template <class Visit>
+  void for_cells(int rank, const Step& step, const Operand& operand, Visit visit) {
     const Span range = extent(rank, step);
     uint64_t address = operand.origin + step.span.start;
-    const uint64_t room = is_users(operand.buffer) ? tiling_.tile : channel_share(operand.buffer, tiling_.channels);
+    const uint64_t room =
+        in_message(operand.buffer) ? tiling_.tile : channel_share(operand.buffer, tiling_.channels);
     require(address <= room && step.span.length <= room - address, "an operand is out of bounds");
-    require(address % (operand.buffer == Buffer::packets ? kPacketGranule : kGranule) == 0, "an operand is misaligned");
-    address += is_users(operand.buffer) ? range.start - step.span.start : 0;
+    require(address % (operand.buffer == Buffer::packets ? kPacketGranule : kGranule) == 0,
+            "an operand is misaligned");
+    address += in_message(operand.buffer) ? range.start - step.span.start : 0;
     const auto shift = static_cast<int64_t>(range.start - address);
     buffer(rank_of(rank, operand.owner), operand.buffer)
-        .for_cells(address, address + range.length, [&](auto, uint64_t end, Cell& cell) { visit(end + shift, shift, cell); });
+        .for_cells(address, address + range.length,
+                   [&](auto, uint64_t end, Cell& cell) { visit(end + shift, shift, cell); });
   }
 
   bool packets_arrived(int rank, const Step& step) {
     bool arrived = true;
     for (const Operand& source : program(rank).sources(step)) {
       if (source.buffer == Buffer::packets) {
-        for_cells(rank, step, source, [&](auto, auto, Cell& cell) { arrived &= cell.write.has_value(); });
+        for_cells(rank, step, source,
+                  [&](auto, auto, Cell& cell) { arrived &= cell.write.has_value(); });
       }
     }
     return arrived;
   }
 
-  [[nodiscard]] Access now(int rank, const Step& step) const { return {rank, ranks_[rank].clock[rank] + 1, &step}; }
+  [[nodiscard]] Access now(int rank, const Step& step) const {
+    return {rank, ranks_[rank].clock[rank] + 1, &step};
+  }
   void require_before(const Access& earlier, const Access& later) const {
     const bool same_step = earlier.rank == later.rank && earlier.step == later.step;
     require(same_step || earlier.wave <= ranks_[later.rank].clock[earlier.rank], "race");
@@ -214,7 +229,8 @@ private:
     Values result;
     for (const Values* side : {&left, &right}) {
       for (const auto& [end, unused] : *side) {
-        result[end] = expressions_.combine(left.lower_bound(end)->second, right.lower_bound(end)->second);
+        result[end] =
+            expressions_.combine(left.lower_bound(end)->second, right.lower_bound(end)->second);
       }
     }
     return result;
@@ -222,19 +238,24 @@ private:
 
   void check_runnable(int rank, const Step& step) const {
     const auto operands = program(rank).operands_of(step);
-    const auto count = [&](auto matches) { return std::count_if(operands.begin(), operands.end(), matches); };
+    const auto count = [&](auto matches) {
+      return std::count_if(operands.begin(), operands.end(), matches);
+    };
     const auto on_host = count([](auto& o) { return o.buffer == Buffer::host_scratch; });
     const int me = hierarchy_.local_rank_of(rank);
     if (step.action != Action::move) {
-      require(on_host == 1 && operands[0].owner == me, "a message is not in the rank's own host scratch");
+      require(on_host == 1 && operands[0].owner == me,
+              "a message is not in the rank's own host scratch");
     } else if (!plans_[rank].uses_kernels || on_host == std::ssize(operands)) {
-      const auto own = count([&](auto& o) { return is_users(o.buffer) && o.owner == me; });
-      require(step.destinations == 1 && (on_host == std::ssize(operands) || (on_host == 1 && own == 1)),
+      const auto own = count([&](auto& o) { return in_message(o.buffer) && o.owner == me; });
+      require(step.destinations == 1 &&
+                  (on_host == std::ssize(operands) || (on_host == 1 && own == 1)),
               "a move on the host is neither a plain copy nor a reduction within the scratch");
     }
     require(!plans_[rank].plan.fused || on_host == 0, "a fused plan uses the host");
     for (const Operand& source : program(rank).sources(step)) {
-      require(source.owner == me || is_users(source.buffer) || source.buffer == Buffer::host_scratch,
+      require(source.owner == me || in_message(source.buffer) ||
+                  source.buffer == Buffer::host_scratch,
               "a peer's device scratch is read");
     }
   }
@@ -246,7 +267,8 @@ private:
     }
     Values values;
     for (const Operand& source : program(rank).sources(step)) {
-      values = values.empty() ? read(rank, step, source) : combine(values, read(rank, step, source));
+      values =
+          values.empty() ? read(rank, step, source) : combine(values, read(rank, step, source));
     }
     if (step.action == Action::move) {
       for (const Operand& destination : program(rank).destinations(step)) {
@@ -268,7 +290,8 @@ private:
     if (!route.sent.empty() && !route.posted.empty()) {
       const auto [destination, receive] = route.posted.front();
       const Span expected = extent(receiver, *receive);
-      require(route.sent.front().begin()->first > expected.start && route.sent.front().rbegin()->first == expected.end(),
+      require(route.sent.front().begin()->first > expected.start &&
+                  route.sent.front().rbegin()->first == expected.end(),
               "a receive meets the send of other data");
       write(receiver, *receive, destination, route.sent.front());
       route.sent.pop_front();
@@ -282,14 +305,16 @@ private:
   void check_return(int rank) {
     Clock clock = ranks_[rank].clock;
     merge(clock, ranks_[rank_of(rank, plans_[rank].plan.served_by)].clock);
-    for (const Buffer kind : {Buffer::input, Buffer::output, Buffer::device_scratch, Buffer::packets}) {
+    for (const Buffer kind :
+         {Buffer::input, Buffer::output, Buffer::device_scratch, Buffer::packets}) {
       buffer(rank, kind).for_cells(0, ~uint64_t{0}, [&](auto, auto, Cell& cell) {
         std::vector<Access> accesses = cell.reads;
         if (cell.write && (kind != Buffer::packets || cell.reads.empty())) {
           accesses.push_back(*cell.write);
         }
         for (const Access& access : accesses) {
-          require(access.wave <= clock[access.rank], "memory is touched after its owner has returned");
+          require(access.wave <= clock[access.rank],
+                  "memory is touched after its owner has returned");
         }
       });
     }
@@ -299,20 +324,26 @@ private:
     std::set<int> proven;
     for (uint64_t tile = channel_; tile < tiling_.tiles(); tile += tiling_.channels) {
       const uint64_t first = tile * tiling_.tile;
-      buffer(0, Buffer::output).for_cells(first, std::min(first + tiling_.tile, tiling_.bytes), [&](uint64_t start, uint64_t end, Cell& cell) {
-        require(cell.expression != Cell::kGarbage, "an output is not written");
-        if (proven.insert(cell.expression).second) {
-          std::vector<int> contributors = expressions_.contributors(cell.expression);
-          require(!expectations_.rank_order || std::is_sorted(contributors.begin(), contributors.end()), "wrong order");
-          std::sort(contributors.begin(), contributors.end());
-          require(contributors == first_ranks(hierarchy_.ranks()), "wrong contributors");
-        }
-        for (int rank = 0; rank < hierarchy_.ranks(); ++rank) {
-          buffer(rank, Buffer::output).for_cells(start, end, [&](auto, auto, Cell& other) {
-            require(other.expression == cell.expression && other.shift == 0, "the ranks' results differ");
-          });
-        }
-      });
+      buffer(0, Buffer::output)
+          .for_cells(
+              first, std::min(first + tiling_.tile, tiling_.bytes),
+              [&](uint64_t start, uint64_t end, Cell& cell) {
+                require(cell.expression != Cell::kGarbage, "an output is not written");
+                if (proven.insert(cell.expression).second) {
+                  std::vector<int> contributors = expressions_.contributors(cell.expression);
+                  require(!expectations_.rank_order ||
+                              std::is_sorted(contributors.begin(), contributors.end()),
+                          "wrong order");
+                  std::sort(contributors.begin(), contributors.end());
+                  require(contributors == first_ranks(hierarchy_.ranks()), "wrong contributors");
+                }
+                for (int rank = 0; rank < hierarchy_.ranks(); ++rank) {
+                  buffer(rank, Buffer::output).for_cells(start, end, [&](auto, auto, Cell& other) {
+                    require(other.expression == cell.expression && other.shift == 0,
+                            "the ranks' results differ");
+                  });
+                }
+              });
     }
   }
 
@@ -335,8 +366,10 @@ std::string find_fault(const Hierarchy& hierarchy, const std::vector<RankPlan>& 
   try {
     const Tiling& tiling = plans[0].plan.tiling;
     for (const auto& [plan, uses_kernels] : plans) {
-      require(plan.tiling.tile == tiling.tile && plan.tiling.channels == tiling.channels, "the ranks' tilings differ");
-      require(tiling.channels <= (plan.fused ? kMaxKernelChannels : kMaxHostChannels), "too many channels");
+      require(plan.tiling.tile == tiling.tile && plan.tiling.channels == tiling.channels,
+              "the ranks' tilings differ");
+      require(tiling.channels <= (plan.fused ? kMaxKernelChannels : kMaxHostChannels),
+              "too many channels");
     }
     require(static_cast<uint64_t>(tiling.channels) <= tiling.tiles(), "a channel has no tile");
     // The others repeat one of these: each program, and the channel with the short tile.

@@ -10,7 +10,8 @@ using namespace hier;
 
 class Checker : public testing::Test {
 protected:
-  void plan(int nodes, int ranks_per_node, int gpus, const char* algorithm, uint64_t bytes = 64 * MiB) {
+  void plan(int nodes, int ranks_per_node, int gpus, const char* algorithm,
+            uint64_t bytes = 64 * MiB) {
     hierarchy = cluster(nodes, ranks_per_node);
     const NodeGpus node = node_with(gpus, ranks_per_node);
     const Planner planner(hierarchy, Forced::parse(algorithm), engine::fits_kernel);
@@ -19,7 +20,9 @@ protected:
     ASSERT_EQ(fault(), "");
   }
 
-  std::string fault() { return find_fault(hierarchy, plans, {.rank_order = hierarchy.nodes() == 1}); }
+  std::string fault() {
+    return find_fault(hierarchy, plans, {.rank_order = hierarchy.nodes() == 1});
+  }
   Program& program(int rank) { return plans[rank].plan.programs[0]; }
 
   Step& step(int rank, Action action, int least_sources = 0) {
@@ -28,7 +31,9 @@ protected:
       return step.action == action && step.sources >= least_sources;
     });
   }
-  Operand* operands(int rank, const Step& step) { return &program(rank).operands[step.first_operand]; }
+  Operand* operands(int rank, const Step& step) {
+    return &program(rank).operands[step.first_operand];
+  }
 
   void drop_phase(int phase) {
     for (RankPlan& rank : plans) {

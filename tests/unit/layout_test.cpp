@@ -36,7 +36,9 @@ size_t copies_for(const Runs& runs, int count, int64_t extent) {
 
 TEST(Layout, CopiesContiguousDataAtOnce) { EXPECT_EQ(copies_for({{0, 8}}, 1000, 8), 1); }
 
-TEST(Layout, CopiesEachFieldOfAPaddedStructAtOnce) { EXPECT_EQ(copies_for({{0, 2}, {4, 4}}, 1000, 12), 2); }
+TEST(Layout, CopiesEachFieldOfAPaddedStructAtOnce) {
+  EXPECT_EQ(copies_for({{0, 2}, {4, 4}}, 1000, 12), 2);
+}
 
 TEST(Layout, CopiesEachStridedVectorAtOnce) {
   Runs runs;

@@ -7,7 +7,7 @@
 
 namespace collgpu::test {
 
-constexpr hier::CallFacts kOnDevice{hier::Residence::device, hier::Mapping::cached};
+constexpr hier::CallFacts kOnDevice{hier::Residence::device, hier::Mapping::reused};
 
 template <class NodeOf> hier::Hierarchy place_ranks(int ranks, NodeOf node_of) {
   std::vector<uint64_t> keys;
@@ -23,7 +23,11 @@ inline hier::Hierarchy cluster(int nodes, int ranks_per_node) {
 
 /// Local ranks take the GPUs in turn, under MPS.
 inline hier::NodeGpus node_with(int gpus, int ranks) {
-  hier::NodeGpus node{.gpu_of = {}, .resident_blocks = 264 / ((ranks + gpus - 1) / gpus), .gpu_blocks = 264};
+  const int sharers = (ranks + gpus - 1) / gpus;
+  hier::NodeGpus node{.gpu_of = {},
+                      .resident_blocks = 264 / sharers,
+                      .cache_bytes = 50 * hier::MiB / sharers,
+                      .gpu_blocks = 264};
   for (const int rank : hier::first_ranks(ranks)) {
     node.gpu_of.push_back(rank % gpus);
   }
@@ -31,13 +35,15 @@ inline hier::NodeGpus node_with(int gpus, int ranks) {
 }
 
 /// `choices` and `gpus` are by node.
-inline std::vector<RankPlan> plan_all(const hier::Hierarchy& hierarchy, const std::vector<hier::Choice>& choices,
+inline std::vector<RankPlan> plan_all(const hier::Hierarchy& hierarchy,
+                                      const std::vector<hier::Choice>& choices,
                                       const std::vector<hier::NodeGpus>& gpus, uint64_t bytes) {
   const hier::Planner planner(hierarchy, {}, engine::fits_kernel);
   std::vector<RankPlan> plans;
   for (const int rank : hier::first_ranks(hierarchy.ranks())) {
     const int node = hierarchy.node_of(rank);
-    plans.push_back({planner.plan(choices[node], rank, gpus[node], bytes), choices[node].uses_kernels()});
+    plans.push_back(
+        {planner.plan(choices[node], rank, gpus[node], bytes), choices[node].uses_kernels()});
   }
   return plans;
 }

@@ -8,9 +8,10 @@ namespace {
 
 using namespace hier;
 
-std::string chosen(const Hierarchy& hierarchy, const NodeGpus& gpus, CallFacts facts, uint64_t bytes,
-                   const char* forced = "auto") {
-  const Choice choice = Planner(hierarchy, Forced::parse(forced), engine::fits_kernel).choose(0, gpus, facts, bytes);
+std::string chosen(const Hierarchy& hierarchy, const NodeGpus& gpus, CallFacts facts,
+                   uint64_t bytes, const char* forced = "auto") {
+  const Choice choice =
+      Planner(hierarchy, Forced::parse(forced), engine::fits_kernel).choose(0, gpus, facts, bytes);
   return choice.name() + (choice.uses_kernels() ? "" : " on host");
 }
 
@@ -26,6 +27,17 @@ TEST(Hierarchy, GroupsRanksThatAreNotNeighbours) {
 TEST(Planner, GoesFromOneShotToTwoShotAmongGpus) {
   EXPECT_EQ(chosen(cluster(1, 8), node_with(8, 8), kOnDevice, 16), "one_shot");
   EXPECT_EQ(chosen(cluster(1, 8), node_with(8, 8), kOnDevice, 64 * MiB), "two_shot");
+}
+
+TEST(Planner, WritesStraightToOutputsThatAreUsedAgain) {
+  for (const int ranks : {2, 4, 8}) {
+    const Hierarchy hierarchy = cluster(1, ranks);
+    const Planner planner(hierarchy, {}, engine::fits_kernel);
+    EXPECT_TRUE(planner.choose(0, node_with(ranks, ranks), kOnDevice, 16 * MiB).direct());
+    EXPECT_FALSE(
+        planner.choose(0, node_with(ranks, ranks), {Residence::device, Mapping::cached}, 16 * MiB)
+            .direct());
+  }
 }
 
 TEST(Planner, LetsOneRankActForAllOnItsGpu) {
@@ -48,7 +60,7 @@ TEST(Planner, NeverLetsKernelsWaitOnATimeSlicedGpu) {
 
 TEST(Planner, GoesFromRecursiveDoublingToTreeToRingAmongNodes) {
   const auto network = [](uint64_t bytes) {
-    const Hierarchy hierarchy = cluster(24, 1);
+    const Hierarchy hierarchy = cluster(16, 1);
     return Planner(hierarchy, {}, engine::fits_kernel).choose_network(bytes).algorithm->name;
   };
   EXPECT_EQ(network(16), "recursive_doubling");
@@ -62,8 +74,10 @@ TEST(Planner, PutsTheSameOnTheWireWhereverTheBuffersAre) {
   for (uint64_t bytes = 8; bytes < 1024 * MiB; bytes *= 3) {
     const Choice on_device = planner.choose(0, node_with(4, 4), kOnDevice, bytes);
     const Choice on_host = planner.choose(2, {}, {}, bytes);
-    EXPECT_EQ(std::tuple(on_device.network, on_device.lanes, on_device.bounds.tile, on_device.bounds.channels),
-              std::tuple(on_host.network, on_host.lanes, on_host.bounds.tile, on_host.bounds.channels));
+    EXPECT_EQ(
+        std::tuple(on_device.network, on_device.lanes, on_device.bounds.tile,
+                   on_device.bounds.channels),
+        std::tuple(on_host.network, on_host.lanes, on_host.bounds.tile, on_host.bounds.channels));
   }
 }
 

@@ -14,7 +14,8 @@ public:
   explicit Expressions(int ranks) : ranks_(ranks) {}
 
   int combine(int left, int right) {
-    const auto [entry, is_new] = numbers_.try_emplace({left, right}, ranks_ + static_cast<int>(parts_.size()));
+    const auto [entry, is_new] =
+        numbers_.try_emplace({left, right}, ranks_ + static_cast<int>(parts_.size()));
     if (is_new) {
       parts_.emplace_back(left, right);
     }

@@ -45,7 +45,9 @@ void write_two_shot(ProgramBuilder& program, const Job& job) {
   const uint64_t granule = job.scratch == Buffer::packets ? kPacketGranule : kGranule;
   const uint64_t pitch = job.tile().piece_pitch(actors, granule);
   const auto piece = [&](int owner) { return job.tile().piece(owner, actors, granule); };
-  const auto inbox = [&](int owner, int from) { return job.slot(piece(owner), owner, from, pitch); };
+  const auto inbox = [&](int owner, int from) {
+    return job.slot(piece(owner), owner, from, pitch);
+  };
   const auto result = [&](int owner, int at) {
     return job.slot(piece(owner), at, actors + owner, pitch);
   };
@@ -73,7 +75,13 @@ void write_two_shot(ProgramBuilder& program, const Job& job) {
   }
   Operands destinations;
   for (const int peer : peers) {
-    destinations.push_back(result(me, peer));
+    if (job.direct) {
+      for (const int rank : job.team.served[peer]) {
+        destinations.push_back({Buffer::output, rank});
+      }
+    } else {
+      destinations.push_back(result(me, peer));
+    }
   }
   destinations.insert(destinations.end(), outputs.begin(), outputs.end());
   if (job.network == nullptr) {
@@ -82,6 +90,9 @@ void write_two_shot(ProgramBuilder& program, const Job& job) {
     reduce_across_nodes(program, job, piece(me), sources, destinations);
   }
   job.exchange_among_actors(program, kResultsPushed);
+  if (job.direct) {
+    return;
+  }
 
   for (const int peer : peers) {
     program.move(piece(peer), Operands{result(peer, me)}, outputs);

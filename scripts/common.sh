@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Shared by the scripts: where things are, and how missing tools are installed.
+set -euo pipefail
+
+root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
+build=${BUILD_DIR:-$root/build}
+python_tools=$root/.deps/python
+
+# Installs those of the Debian or Ubuntu packages that are missing.
+need_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian or Ubuntu. Going on, in the hope that it has these: $*" >&2
+    return
+  fi
+  local missing=() package as_root=()
+  for package; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Installs Python packages into .deps, away from the system's.
+need_python_packages() {
+  if [[ ! -x $python_tools/bin/pip ]]; then
+    need_packages python3-venv
+    python3 -m venv "$python_tools"
+  fi
+  "$python_tools/bin/pip" install --quiet --disable-pip-version-check "$@"
+}
+
+# Sets cuda_home. Without a toolkit, takes the compiler from NVIDIA's Python packages.
+need_cuda() {
+  local nvcc
+  if nvcc=$(PATH=$PATH:/usr/local/cuda/bin command -v nvcc); then
+    cuda_home=$(dirname "$(dirname "$(realpath "$nvcc")")")
+  else
+    echo "Installing the CUDA compiler into $python_tools"
+    need_python_packages 'cuda-toolkit[nvcc,cudart,crt,nvvm,cccl]==13.0.*'
+    cuda_home=$(echo "$python_tools"/lib/python*/site-packages/nvidia/cu13)
+  fi
+}
+
+# Builds, and installs into $build/prefix. Arguments go to configure.
+build_and_install() {
+  need_packages g++ make autoconf automake pkg-config openmpi-bin libopenmpi-dev libucx-dev libgtest-dev
+  need_cuda
+  [[ -x $root/configure ]] || autoreconf --install "$root"
+  mkdir -p "$build"
+  (cd "$build" && "$root/configure" --quiet --prefix="$build/prefix" --with-cuda="$cuda_home" "$@")
+  make --silent -C "$build" -j"$(nproc)" install
+}
