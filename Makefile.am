@@ -6,7 +6,7 @@ endif
 
 version_parts = $(subst ., ,$(PACKAGE_VERSION))
 AM_CPPFLAGS = -I$(srcdir)/src -I$(srcdir)/src/coll_gpu/compat -I$(srcdir) \
-  $(MPI_CPPFLAGS) $(CUDA_CPPFLAGS) $(UCX_CFLAGS) \
+  $(MPI_CPPFLAGS) $(CUDA_CPPFLAGS) $(UCX_CFLAGS) $(HWLOC_CFLAGS) \
   -DCOLLGPU_MAJOR=$(word 1,$(version_parts)) -DCOLLGPU_MINOR=$(word 2,$(version_parts)) \
   -DCOLLGPU_PATCH=$(word 3,$(version_parts)) \
   -DCOLLGPU_BIN_TO_COMPONENT='"$(bin_to_component)"'
@@ -20,6 +20,7 @@ noinst_LIBRARIES = libengine.a
 libengine_a_SOURCES = \
   src/device/driver.cpp src/device/driver.h \
   src/device/gpu.cpp src/device/gpu.h \
+  src/device/nvlink.cpp src/device/nvlink.h \
   src/device/pointer.cpp src/device/pointer.h \
   src/device/queue.cpp src/device/queue.h \
   src/engine/bindings.h \
@@ -38,21 +39,28 @@ libengine_a_SOURCES = \
   src/engine/process.cpp src/engine/process.h \
   src/engine/segment.cpp src/engine/segment.h \
   src/engine/set_up.cpp src/engine/set_up.h \
+  src/engine/site.cpp src/engine/site.h \
   src/engine/staging.cpp src/engine/staging.h \
   src/engine/wait.h \
   src/engine/wake_schedule.h \
   src/hier/algorithm.cpp src/hier/algorithm.h \
   src/hier/cost_model.cpp src/hier/cost_model.h \
+  src/hier/forced.cpp src/hier/forced.h \
   src/hier/hierarchy.cpp src/hier/hierarchy.h \
+  src/hier/hwloc_machine.cpp src/hier/hwloc_machine.h \
+  src/hier/link_graph.cpp src/hier/link_graph.h \
   src/hier/network/recursive_doubling.cpp \
   src/hier/network/ring.cpp \
   src/hier/network/tree.cpp \
+  src/hier/node/gpu_ring.cpp \
   src/hier/node/one_shot.cpp \
   src/hier/node/through_host.cpp \
   src/hier/node/two_shot.cpp \
   src/hier/plan.h \
   src/hier/planner.cpp src/hier/planner.h \
   src/hier/program_builder.cpp src/hier/program_builder.h \
+  src/hier/topology.cpp src/hier/topology.h \
+  src/hier/tuning.cpp src/hier/tuning.h \
   src/kernels/embed.h \
   src/kernels/host_reduce.cpp src/kernels/host_reduce.h \
   src/kernels/image.cpp \
@@ -61,13 +69,14 @@ libengine_a_SOURCES = \
   src/kernels/launch_writer.cpp src/kernels/launch_writer.h \
   src/kernels/reduction.h \
   src/ucx_glue/free_hook.cpp src/ucx_glue/free_hook.h \
+  src/ucx_glue/memory_domains.cpp src/ucx_glue/memory_domains.h \
   src/ucx_glue/worker.cpp src/ucx_glue/worker.h
 
 # A shared object needs no libtool on Linux. It stays loaded because UCX keeps hooks into itself.
 component_PROGRAMS = mca_coll_gpu.so
 dist_component_DATA = src/coll_gpu/help-coll-gpu.txt
 mca_coll_gpu_so_LDFLAGS = -shared -Wl,-z,nodelete
-mca_coll_gpu_so_LDADD = libengine.a $(UCX_LIBS) $(MPI_LIBS) -ldl
+mca_coll_gpu_so_LDADD = libengine.a $(UCX_LIBS) $(HWLOC_LIBS) $(MPI_LIBS) -ldl
 mca_coll_gpu_so_SOURCES = \
   src/coll_gpu/compat/ompi/mpi/fortran/base/fint_2_int.h \
   src/coll_gpu/describe.cpp src/coll_gpu/describe.h \
@@ -78,16 +87,21 @@ mca_coll_gpu_so_SOURCES = \
   src/coll_gpu/router.cpp src/coll_gpu/router.h
 
 bin_PROGRAMS = collgpu
-collgpu_LDADD = libengine.a $(MPI_LIBS) -ldl
+collgpu_LDADD = libengine.a $(UCX_LIBS) $(HWLOC_LIBS) $(MPI_LIBS) -ldl
 collgpu_SOURCES = \
   src/tools/application.cpp src/tools/application.h \
   src/tools/bench.cpp \
   src/tools/bench_options.cpp src/tools/bench_options.h \
   src/tools/commands.h \
+  src/tools/component.cpp src/tools/component.h \
   src/tools/exec.cpp \
+  src/tools/info.cpp \
   src/tools/main.cpp \
   src/tools/nccl_peer.cpp src/tools/nccl_peer.h \
   src/tools/options.cpp src/tools/options.h \
+  src/tools/plan.cpp \
+  src/tools/timing.cpp src/tools/timing.h \
+  src/tools/tune.cpp \
   src/tools/workload.cpp src/tools/workload.h
 
 SUFFIXES = .cu .fatbin
@@ -106,7 +120,7 @@ include tests/tests.am
 
 # clang-tidy, for scripts/lint. The emulator brings in the code of the kernels.
 tidy: $(addsuffix .tidy,$(sort $(filter %.c %.cpp,$(SOURCES))))
-tidy_with = clang-tidy --quiet $< -- $(DEFS) $(AM_CPPFLAGS) $(1) 2>/dev/null
+tidy_with = clang-tidy --quiet $< -- $(DEFS) $(tests_unit_tests_CPPFLAGS) $(1) 2>/dev/null
 %.cpp.tidy: %.cpp
 	$(call tidy_with,-std=c++20 -fopenmp-simd)
 %.c.tidy: %.c

@@ -15,6 +15,8 @@ COLLGPU_CHECK_OPEN_MPI
 COLLGPU_CHECK_CUDA
 PKG_CHECK_MODULES([UCX], [ucx >= 1.13], [],
   [AC_MSG_ERROR([UCX 1.13 or later was not found. Install libucx-dev, or add the folder of ucx.pc to PKG_CONFIG_PATH.])])
+PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1], [],
+  [AC_MSG_ERROR([hwloc 2.1 or later was not found. Install libhwloc-dev, or add the folder of hwloc.pc to PKG_CONFIG_PATH.])])
 PKG_CHECK_MODULES([GTEST], [gtest], [have_gtest=yes], [have_gtest=no])
 AM_CONDITIONAL([HAVE_GTEST], [test "$have_gtest" = yes])
 

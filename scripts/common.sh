@@ -5,6 +5,8 @@ set -euo pipefail
 root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
 build=${BUILD_DIR:-$root/build}
 python_tools=$root/.deps/python
+as_root=()
+((EUID == 0)) || as_root=(sudo)
 
 # Installs those of the Debian or Ubuntu packages that are missing.
 need_packages() {
@@ -12,12 +14,11 @@ need_packages() {
     echo "This is not Debian or Ubuntu. Going on, in the hope that it has these: $*" >&2
     return
   fi
-  local missing=() package as_root=()
+  local missing=() package
   for package; do
     [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
   done
   ((${#missing[@]} > 0)) || return 0
-  ((EUID == 0)) || as_root=(sudo)
   echo "Installing ${missing[*]}"
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "${missing[@]}" >/dev/null
@@ -46,7 +47,8 @@ need_cuda() {
 
 # Builds, and installs into $build/prefix. Arguments go to configure.
 build_and_install() {
-  need_packages g++ make autoconf automake pkg-config openmpi-bin libopenmpi-dev libucx-dev libgtest-dev
+  need_packages g++ make autoconf automake pkg-config openmpi-bin libopenmpi-dev libucx-dev \
+    libhwloc-dev libhwloc-plugins libgtest-dev
   need_cuda
   [[ -x $root/configure ]] || autoreconf --install "$root"
   mkdir -p "$build"

@@ -43,6 +43,14 @@ int collgpu_world_rank(void) { return world_rank; }
 
 int collgpu_job_ranks_on_node(void) { return opal_process_info.num_local_peers + 1; }
 
+bool collgpu_get_info(MPI_Comm comm, const char* key, char* value) {
+  int found = 0;
+  if (comm->super.s_info != NULL) {
+    opal_info_get(comm->super.s_info, key, MPI_MAX_INFO_VAL, value, &found);
+  }
+  return found != 0;
+}
+
 void collgpu_progress(void) { opal_progress(); }
 
 void collgpu_request_progress(void) {
@@ -164,13 +172,19 @@ static void add_parameter(const char* name, mca_base_var_type_t type, void* stor
 }
 
 static int register_parameters(void) {
-  parameters = (struct collgpu_parameters){
-      .priority = 95, .algorithm = "auto", .report = "0", .timeout = "0"};
+  parameters = (struct collgpu_parameters){.priority = 95,
+                                           .algorithm = "auto",
+                                           .report = "0",
+                                           .timeout = "0",
+                                           .max_blocks = "0",
+                                           .p2p_distance = "system",
+                                           .gpudirect_distance = "bridge"};
   add_parameter("priority", MCA_BASE_VAR_TYPE_INT, &parameters.priority,
                 "Priority among the coll components");
-  add_parameter("algorithm", MCA_BASE_VAR_TYPE_STRING, &parameters.algorithm,
-                "auto; or one_for_all, one_shot or two_shot within a node; or ring, tree or "
-                "recursive_doubling between nodes; or one of each, joined by a comma");
+  add_parameter(
+      "algorithm", MCA_BASE_VAR_TYPE_STRING, &parameters.algorithm,
+      "auto; or one_for_all, one_shot, two_shot or gpu_ring within a node; or ring, tree or "
+      "recursive_doubling between nodes; or one of each, joined by a comma");
   add_parameter("separate_gpus", MCA_BASE_VAR_TYPE_BOOL, &parameters.separate_gpus,
                 "Make ranks that share a GPU under MPS run the code for one rank per GPU");
   add_parameter("host_buffers", MCA_BASE_VAR_TYPE_BOOL, &parameters.host_buffers,
@@ -179,6 +193,20 @@ static int register_parameters(void) {
                 "At finalize, list calls, bytes and time by path: 1 for rank 0, 2 for every rank");
   add_parameter("timeout", MCA_BASE_VAR_TYPE_STRING, &parameters.timeout,
                 "Seconds after which a wait inside a collective becomes an MPI error; 0 for never");
+  add_parameter("max_blocks", MCA_BASE_VAR_TYPE_STRING, &parameters.max_blocks,
+                "The most thread blocks that a kernel may have; 0 for no limit");
+  add_parameter("p2p_distance", MCA_BASE_VAR_TYPE_STRING, &parameters.p2p_distance,
+                "How far apart on PCIe GPUs may write to each other: none, switch, bridge, package "
+                "or system");
+  add_parameter("gpudirect_distance", MCA_BASE_VAR_TYPE_STRING, &parameters.gpudirect_distance,
+                "How far a NIC may be from a GPU to reach its memory: none, switch, bridge, "
+                "package or system; or any, to hand UCX device memory whatever the NICs");
+  add_parameter("nics", MCA_BASE_VAR_TYPE_STRING, &parameters.nics,
+                "The RDMA devices from which each GPU takes the nearest, joined by commas");
+  add_parameter("topology_file", MCA_BASE_VAR_TYPE_STRING, &parameters.topology_file,
+                "A file from collgpu info --dump, to use in place of the node's topology");
+  add_parameter("tuning_file", MCA_BASE_VAR_TYPE_STRING, &parameters.tuning_file,
+                "A file from collgpu tune");
   return OMPI_SUCCESS;
 }
 

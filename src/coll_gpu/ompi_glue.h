@@ -19,6 +19,12 @@ struct collgpu_parameters {
   /* Numbers are taken as text, because Open MPI reads a mistyped one as zero. */
   char* report;
   char* timeout;
+  char* max_blocks;
+  char* p2p_distance;
+  char* gpudirect_distance;
+  char* nics;
+  char* topology_file;
+  char* tuning_file;
   const char* unreadable; /* The name of one whose value Open MPI could not read, if any. */
 };
 
@@ -27,6 +33,8 @@ struct collgpu_parameters {
 const struct collgpu_parameters* collgpu_get_parameters(void);
 int collgpu_world_rank(void);
 int collgpu_job_ranks_on_node(void);
+/* `value` has room for MPI_MAX_INFO_VAL characters and a terminator. */
+bool collgpu_get_info(MPI_Comm comm, const char* key, char* value);
 void collgpu_progress(void);
 /* From now on Open MPI's progress calls collgpu_on_progress. */
 void collgpu_request_progress(void);

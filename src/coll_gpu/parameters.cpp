@@ -2,7 +2,12 @@
 
 #include "coll_gpu/ompi_glue.h"
 
+#include "hier/hwloc_machine.h"
+
+#include <strings.h>
+
 #include <climits>
+#include <iterator>
 #include <sstream>
 
 namespace collgpu::component {
@@ -30,7 +35,46 @@ auto number_up_to(int most) {
   };
 }
 
+hier::Distance parse_distance(const std::string& text) {
+  std::string names;
+  for (size_t i = 0; i < hier::kDistanceNames.size(); ++i) {
+    const std::string name(hier::kDistanceNames[i]);
+    if (strcasecmp(name.c_str(), text.c_str()) == 0) {
+      return static_cast<hier::Distance>(i);
+    }
+    names += (i == 0 ? "" : ", ") + name;
+  }
+  throw std::invalid_argument("expected one of " + names);
+}
+
+/// Takes UCX's spelling too, as in "mlx5_0:1".
+std::vector<std::string> parse_nics(std::string text) {
+  std::replace(text.begin(), text.end(), ',', ' ');
+  std::istringstream stream(text);
+  std::vector<std::string> names(std::istream_iterator<std::string>(stream), {});
+  for (std::string& name : names) {
+    name.resize(name.size() - (name.ends_with(":1") ? 2 : 0));
+  }
+  return names;
+}
+
+std::optional<hier::Topology> load_topology(const std::string& path) {
+  return path.empty() ? std::nullopt : std::optional(hier::HwlocMachine::load(path).topology());
+}
+
+hier::Tuning load_tuning(const std::string& path) {
+  return path.empty() ? hier::Tuning{} : hier::Tuning::load(path);
+}
+
 } // namespace
+
+std::optional<hier::Forced> read_algorithm_hint(MPI_Comm comm) {
+  std::array<char, MPI_MAX_INFO_VAL + 1> value{};
+  if (!collgpu_get_info(comm, "coll_gpu_algorithm", value.data())) {
+    return std::nullopt;
+  }
+  return read("algorithm", value.data(), hier::Forced::parse);
+}
 
 Parameters read_parameters() {
   const collgpu_parameters& given = *collgpu_get_parameters();
@@ -38,10 +82,17 @@ Parameters read_parameters() {
     throw BadParameter(std::string("coll_gpu_") + given.unreadable +
                        " has a value of the wrong type");
   }
-  return {{.algorithm = read("algorithm", given.algorithm, hier::Forced::parse),
-           .separate_gpus = given.separate_gpus,
-           .timeout_seconds = read("timeout", given.timeout, number_up_to(INT_MAX))},
-          read("report", given.report, number_up_to(2))};
+  return {
+      {.algorithm = read("algorithm", given.algorithm, hier::Forced::parse),
+       .separate_gpus = given.separate_gpus,
+       .timeout_seconds = read("timeout", given.timeout, number_up_to(INT_MAX)),
+       .most_blocks = read("max_blocks", given.max_blocks, number_up_to(INT_MAX)),
+       .p2p_distance = read("p2p_distance", given.p2p_distance, parse_distance),
+       .gpudirect_distance = read("gpudirect_distance", given.gpudirect_distance, parse_distance),
+       .nics = read("nics", given.nics, parse_nics),
+       .topology = read("topology_file", given.topology_file, load_topology),
+       .tuning = read("tuning_file", given.tuning_file, load_tuning)},
+      read("report", given.report, number_up_to(2))};
 }
 
 } // namespace collgpu::component

@@ -3,6 +3,8 @@
 
 #include "engine/environment.h"
 
+#include <mpi.h>
+
 namespace collgpu::component {
 
 class BadParameter : public std::runtime_error {
@@ -17,5 +19,7 @@ struct Parameters {
 
 /// Throws BadParameter.
 Parameters read_parameters();
+/// From the communicator's info key coll_gpu_algorithm.
+std::optional<hier::Forced> read_algorithm_hint(MPI_Comm comm);
 
 } // namespace collgpu::component

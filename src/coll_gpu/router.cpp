@@ -1,6 +1,7 @@
 #include "coll_gpu/router.h"
 
 #include "coll_gpu/describe.h"
+#include "coll_gpu/parameters.h"
 #include "engine/staging.h"
 #include "kernels/host_reduce.h"
 
@@ -37,6 +38,11 @@ Router::Router(engine::Process& process, collgpu_module* module, MPI_Comm comm)
   int is_inter = 0;
   PMPI_Comm_test_inter(comm, &is_inter);
   is_inter_ = is_inter != 0;
+  algorithm_ = process.environment().settings.algorithm;
+  if (const std::optional<hier::Forced> own = read_algorithm_hint(comm)) {
+    algorithm_ = *own;
+    wants_engine_ = true;
+  }
 }
 
 int Router::allreduce(const Arguments& arguments, Path* path) {
@@ -62,15 +68,13 @@ int Router::allreduce(const Arguments& arguments, Path* path) {
   if (mode_ == Mode::dormant) {
     wants_engine_ |= has_device_buffer;
     if (schedule_.vote_is_due(call.bytes)) {
-      vote();
+      vote(call.input.on_device ? call.input : call.output);
     }
   }
   if (mode_ == Mode::awake) {
     const hier::Choice choice = engine_->allreduce(call);
     if (path != nullptr) {
-      *path = {choice.name(), choice.direct()         ? "kernels, straight to the outputs"
-                              : choice.uses_kernels() ? "kernels"
-                                                      : "through host memory"};
+      *path = {choice.name(), choice.detail()};
     }
     return MPI_SUCCESS;
   }
@@ -80,7 +84,7 @@ int Router::allreduce(const Arguments& arguments, Path* path) {
   return stage(arguments, mode_ == Mode::dormant ? "before the next vote" : "set-up failed", path);
 }
 
-void Router::vote() {
+void Router::vote(const device::Pointer& buffer) {
   const int mine = wants_engine_ ? 1 : 0;
   int any = 0;
   check(delegate({&mine, &any, 1, MPI_INT, MPI_MAX}), "Open MPI's allreduce");
@@ -88,7 +92,8 @@ void Router::vote() {
     return;
   }
   mode_ = Mode::refused;
-  if (std::optional<engine::Connections> connections = engine::set_up(process_, *this)) {
+  if (std::optional<engine::Connections> connections =
+          engine::set_up(process_, *this, algorithm_, buffer)) {
     engine_ = std::make_unique<engine::Communicator>(process_, std::move(*connections));
     mode_ = Mode::awake;
   }

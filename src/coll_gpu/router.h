@@ -32,7 +32,7 @@ private:
   [[nodiscard]] int size() const override;
   void allgather(const void* mine, size_t bytes, void* all) override;
 
-  void vote();
+  void vote(const device::Pointer& buffer);
   int stage(const Arguments& arguments, const char* reason, Path* path);
   int delegate(const Arguments& arguments, const collgpu_combiner* combiner = nullptr);
   int pass_on(const Arguments& arguments, Path* path);
@@ -42,6 +42,7 @@ private:
   MPI_Comm comm_;
   bool is_inter_ = false;
   Mode mode_ = Mode::dormant;
+  hier::Forced algorithm_;
   bool wants_engine_;
   bool delegating_ = false;
   engine::WakeSchedule schedule_;

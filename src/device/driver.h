@@ -18,6 +18,7 @@
   X(cuDevicePrimaryCtxRetain)                                                                      \
   X(cuDevicePrimaryCtxRelease)                                                                     \
   X(cuDeviceGetAttribute)                                                                          \
+  X(cuDeviceGetPCIBusId)                                                                           \
   X(cuDeviceGetUuid)                                                                               \
   X(cuMemAlloc)                                                                                    \
   X(cuMemFree)                                                                                     \

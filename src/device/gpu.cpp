@@ -33,6 +33,7 @@ Gpu::Gpu(CUcontext context) : context_(context) {
   COLLGPU_CUDA(cuDeviceGetAttribute, &multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
                device);
   COLLGPU_CUDA(cuDeviceGetAttribute, &cache_bytes_, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device);
+  COLLGPU_CUDA(cuDeviceGetPCIBusId, bus_id_.data(), static_cast<int>(bus_id_.size()), device);
   std::memcpy(uuid_.data(), &uuid, sizeof uuid);
   block_capacity_ = multiprocessors * static_cast<int>(kernels::kBlocksPerMultiprocessor);
 

@@ -26,6 +26,7 @@ private:
   bool pushed_ = false;
 };
 
+using BusId = std::array<char, 20>;
 using Uuid = std::array<char, sizeof(CUuuid)>;
 
 /// Resources are released with the Gpu, unless the application has destroyed the context first.
@@ -40,6 +41,7 @@ public:
   [[nodiscard]] bool alive() const;
   [[nodiscard]] CUcontext context() const { return context_; }
   [[nodiscard]] const Uuid& uuid() const { return uuid_; }
+  [[nodiscard]] const BusId& bus_id() const { return bus_id_; }
   [[nodiscard]] bool under_mps() const { return under_mps_; }
   /// Blocks of our kernels that fit on the GPU at once.
   [[nodiscard]] int block_capacity() const { return block_capacity_; }
@@ -65,6 +67,7 @@ public:
 private:
   CUcontext context_;
   Uuid uuid_{};
+  BusId bus_id_{};
   bool under_mps_ = false;
   int block_capacity_ = 0;
   int cache_bytes_ = 0;

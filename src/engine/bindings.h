@@ -27,6 +27,7 @@ struct Bindings {
   /// The default stream has not been drained, so the call's one kernel must queue behind it.
   bool follows_default_stream = false;
   bool time_sliced = false;
+  const ucx::DeviceMemory* device_memory = nullptr; ///< Set if the lanes lie in device scratch.
   int gpu_blocks = 0;
   uint32_t stamp = 0;
 

@@ -10,7 +10,9 @@ using hier::Residence;
 Communicator::Communicator(Process& process, Connections connections)
     : process_(process), connections_(std::move(connections)), control_(*connections_.control),
       waiter_(process.environment(), [this] { keep_watch(); }),
-      plans_(*connections_.hierarchy, connections_.rank, process.environment().settings.algorithm),
+      plans_(hier::Planner(*connections_.hierarchy, connections_.algorithm, fits_kernel,
+                           connections_.machine, process.environment().settings.tuning),
+             *connections_.hierarchy, connections_.rank),
       executor_(control_, connections_.network.get()), host_scratch_ids_(control_.ranks(), -1) {
   bindings_.me = control_.me();
   bindings_.ranks.resize(control_.ranks());
@@ -53,6 +55,8 @@ hier::Choice Communicator::run(const Call& call, Holdings& held) {
   } else if (recipe->plan.fused && held.shortcut == Shortcut::first_rank) {
     drain_default_streams(held); // It is not one-for-all after all.
     control_.first_objector(true, waiter_);
+  } else if (recipe->choice.in_islands || recipe->plan.programs.size() > 1) {
+    drain_default_streams(held); // It is more than one kernel.
   }
   bindings_.follows_default_stream = !held.drained;
 
@@ -151,7 +155,7 @@ hier::CallFacts Communicator::check_in(const Call& call, Holdings& held) {
   }
   if (all_kernels && !fabric_is_current()) {
     fabric_.emplace(process_, *held.scratch, held.workspace->queue(*held.input_gpu), control_,
-                    waiter_);
+                    connections_.network != nullptr, waiter_);
     plans_.set_gpus(fabric_->gpus());
     return check_in(call, held); // Only now do we know whether to offer our buffers.
   }
@@ -175,15 +179,21 @@ bool Communicator::bind_for_kernels(const Recipe& recipe, const Call& call, hier
                                     Holdings& held) {
   const std::shared_ptr<device::Gpu>& gpu = held.input_gpu;
   bindings_.kernel_gpu = gpu.get();
-  bindings_.results_are_local = recipe.choice.network == nullptr && !call.output.managed;
-  bindings_.gpu_blocks = fabric_->gpus().gpu_blocks;
+  bindings_.results_are_local =
+      recipe.choice.network == nullptr && !recipe.choice.in_islands && !call.output.managed;
+  bindings_.gpu_blocks = std::min(fabric_->gpus().gpu_blocks, fabric_->gpus().most_blocks);
+  bindings_.device_memory = recipe.choice.gpudirect ? &*held.scratch->registration : nullptr;
   for (int rank = 0; rank < control_.ranks(); ++rank) {
     bindings_.ranks[rank].device_scratch = fabric_->scratch_address(rank);
   }
   if (recipe.plan.fused) {
     agree_on_stamp(recipe.plan, held);
   }
-  const int lanes = recipe.choice.network != nullptr ? recipe.choice.lanes : 0;
+  // Islands meet in the host scratch of their first ranks, whichever those are.
+  const bool host_lanes = recipe.choice.network != nullptr && !recipe.choice.gpudirect;
+  const int lanes = recipe.choice.in_islands ? control_.ranks()
+                    : host_lanes             ? recipe.choice.lanes
+                                             : 0;
   if (!recipe.choice.delegates && !recipe.choice.direct() && lanes == 0) {
     return true;
   }
@@ -221,6 +231,7 @@ bool Communicator::bind_for_kernels(const Recipe& recipe, const Call& call, hier
 
 void Communicator::bind_for_host(const Recipe& recipe, Holdings& held) {
   bindings_.kernel_gpu = nullptr;
+  bindings_.device_memory = nullptr;
   bindings_.time_sliced = fabric_ && fabric_->gpus().time_sliced;
   attach_host_scratch(control_.ranks());
   // Copies work on memory that is not pinned too, only slower.

@@ -46,6 +46,23 @@ public:
     }
   }
 
+  /// An exchange of as many values as there are ranks. Gives the rows one after another.
+  template <class T> std::vector<T> exchange_rows(std::vector<T> mine, const Waiter& waiter) {
+    using Part = std::array<T, sizeof(Mailbox::letter) / sizeof(T)>;
+    std::vector<T> matrix(mine.size() * ranks_);
+    std::vector<Part> parts;
+    for (size_t first = 0; first < mine.size(); first += std::tuple_size_v<Part>) {
+      const size_t count = std::min(std::tuple_size_v<Part>, mine.size() - first);
+      Part part{};
+      std::copy_n(&mine[first], count, part.begin());
+      exchange(part, parts, waiter);
+      for (int rank = 0; rank < ranks_; ++rank) {
+        std::copy_n(parts[rank].begin(), count, &matrix[rank * mine.size() + first]);
+      }
+    }
+    return matrix;
+  }
+
   /// The lowest local rank that says no, or -1.
   int first_objector(bool agrees, const Waiter& waiter);
 

@@ -16,6 +16,8 @@ bool DeviceScratch::prepare(const std::shared_ptr<device::Gpu>& gpu, device::Que
   if (gpu_ && gpu_->alive()) {
     return false;
   }
+  registration.reset();
+  tried_registration = false;
   importer_.unmap_all();
   exporter_.withdraw_all();
   gpu_ = gpu;

@@ -7,6 +7,7 @@
 #include "engine/wait.h"
 #include "hier/plan.h"
 #include "kernels/launch.h"
+#include "ucx_glue/worker.h"
 
 namespace collgpu::engine {
 
@@ -45,6 +46,8 @@ public:
 
   /// Above every stamp that peers have written here.
   uint32_t next_stamp = 0;
+  std::optional<ucx::DeviceMemory> registration;
+  bool tried_registration = false;
 
 private:
   const Segment& table_;

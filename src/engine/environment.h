@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hier/planner.h"
+#include "hier/topology.h"
 
 #include <cstddef>
 #include <stdexcept>
@@ -13,6 +14,12 @@ struct Settings {
   hier::Forced algorithm;
   bool separate_gpus = false;
   int timeout_seconds = 0; ///< Zero means none.
+  int most_blocks = 0;     ///< Zero means no limit.
+  hier::Distance p2p_distance = hier::Distance::system;
+  hier::Distance gpudirect_distance = hier::Distance::host_bridge;
+  std::vector<std::string> nics{};          ///< Empty means all.
+  std::optional<hier::Topology> topology{}; ///< In place of the node's own.
+  hier::Tuning tuning{};
 };
 
 struct Environment {

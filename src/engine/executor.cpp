@@ -8,19 +8,24 @@ namespace collgpu::engine {
 
 using hier::Action;
 
+Executor::Executor(ControlBlock& control, Network* network) : control_(control), network_(network) {
+  for (int number = 0; Channel & channel : channels_) {
+    channel.number = number++;
+  }
+}
+
 void Executor::start(const hier::Plan& plan, const Bindings& bindings) {
   plan_ = &plan;
   bindings_ = &bindings;
   if (plan.fused) {
-    if (!plan.programs.front().steps.empty()) {
-      lowering_.launch_plan(plan, bindings, busy_queue(channels_[0], *bindings.kernel_gpu));
+    for (unsigned i = 0; i < plan.programs.size() && !plan.programs[i].steps.empty(); ++i) {
+      lowering_.launch_program(plan, i, bindings, busy_queue(channels_[i], *bindings.kernel_gpu));
     }
     return;
   }
   const uint64_t signals = control_.reserve_signals(plan.tiling.rounds());
   for (int number = 0; number < plan.tiling.channels; ++number) {
     Channel& channel = channels_[number];
-    channel.number = number;
     channel.tile = number;
     channel.signals = signals;
     channel.next_step = 0;
@@ -29,7 +34,13 @@ void Executor::start(const hier::Plan& plan, const Bindings& bindings) {
 
 bool Executor::progress() {
   if (plan_->fused) {
-    return wave_done(channels_[0]);
+    return std::all_of(channels_.begin(), channels_.begin() + std::ssize(plan_->programs),
+                       wave_done);
+  }
+  // UCX may call CUDA for messages in device memory.
+  std::optional<device::ContextScope> scope;
+  if (bindings_->device_memory != nullptr) {
+    scope.emplace(bindings_->kernel_gpu->context());
   }
   bool done = true;
   bool on_network = false;
@@ -76,10 +87,13 @@ void Executor::start_wave(Channel& channel, const hier::Program& program) {
       start_move(channel, program, step, bytes);
       continue;
     }
-    std::byte* data = locate(channel, program.operands_of(step).front(), step);
+    // A kernel sees what the NIC wrote only if it starts after we have seen the receive complete.
+    // That holds here, because the next wave waits for this one.
+    const ucx::Message message{locate(channel, program.operands_of(step).front(), step), bytes,
+                               bindings_->device_memory};
     channel.transfers.emplace_back(step.action == Action::send
-                                       ? network_->send(step.peer, channel.number, data, bytes)
-                                       : network_->receive(step.peer, channel.number, data, bytes),
+                                       ? network_->send(step.peer, channel.number, message)
+                                       : network_->receive(step.peer, channel.number, message),
                                    step.peer);
   }
   if (!kernel_moves_.empty()) {

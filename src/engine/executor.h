@@ -11,7 +11,7 @@ namespace collgpu::engine {
 class Executor {
 public:
   /// `network` is null on a single node.
-  Executor(ControlBlock& control, Network* network) : control_(control), network_(network) {}
+  Executor(ControlBlock& control, Network* network);
 
   /// The plan and the bindings must last until it is done.
   void start(const hier::Plan& plan, const Bindings& bindings);

@@ -1,5 +1,7 @@
 #include "engine/fabric.h"
 
+#include "hier/link_graph.h"
+
 #include <algorithm>
 #include <limits>
 #include <random>
@@ -15,9 +17,9 @@ uint64_t probe_address(uint64_t scratch, size_t word) {
 } // namespace
 
 Fabric::Fabric(Process& process, DeviceScratch& scratch, device::Queue& queue,
-               ControlBlock& control, const Waiter& waiter) {
+               ControlBlock& control, bool spans_nodes, const Waiter& waiter)
+    : me_(control.me()), my_links_(control.ranks()) {
   const device::Gpu& gpu = *scratch.gpu();
-  const int me = control.me();
   control.exchange(Member{gpu.uuid(), process_key() + std::random_device{}(), scratch.exported(),
                           scratch.generation(), scratch.table_id(), gpu.block_capacity(),
                           gpu.cache_bytes(), process.environment().job_ranks_on_node,
@@ -25,17 +27,47 @@ Fabric::Fabric(Process& process, DeviceScratch& scratch, device::Queue& queue,
                    members_, waiter);
   place_ranks(process.environment().settings);
 
-  const auto succeeds_everywhere = [&](auto step) {
-    const std::string cause = failure_of(step);
+  std::vector<device::BusId> bus_ids;
+  control.exchange(gpu.bus_id(), bus_ids, waiter);
+
+  const auto tell_once = [&](const std::string& cause) {
     const int objector = control.first_objector(cause.empty(), waiter);
-    if (objector == me) {
+    if (objector == me_) {
       process.notice("no-peer-access", cause);
     }
     return objector == -1;
   };
-  usable_ = succeeds_everywhere([&] { map_scratch(process, scratch, me); }) &&
-            succeeds_everywhere([&] { write_probes(queue, me, waiter); }) &&
-            succeeds_everywhere([&] { read_probes(queue, me, waiter); });
+  usable_ = tell_once(failure_of([&] {
+              find_links(process, bus_ids);
+              map_scratch(process, scratch);
+            })) &&
+            tell_once(failure_of([&] { write_probes(queue, waiter); }));
+  if (usable_) {
+    // A rank that could not map a peer has written nothing there, and that is no lost write.
+    gpus_.links = control.exchange_rows(my_links_, waiter);
+    usable_ = tell_once(failure_of([&] { read_probes(queue, waiter); }));
+  }
+  if (usable_) {
+    gpus_.links = control.exchange_rows(my_links_, waiter);
+    hier::lay_out(gpus_);
+    // On a partial mesh, pairs without peer access are normal and rings go round them.
+    if (gpus_.islands() > 1 &&
+        (gpus_.rings.empty() || gpus_.link(0, 1).kind == hier::LinkKind::pcie)) {
+      tell_once(first_fault_);
+    }
+    // Plans take a GPU's ranks to be alike.
+    for (size_t pair = 0; pair < gpus_.links.size(); ++pair) {
+      const auto first_on_gpu = [&](size_t rank) { return gpus_.gpu_of[rank]; };
+      usable_ &=
+          gpus_.links[pair].kind ==
+          gpus_.link(first_on_gpu(pair / members_.size()), first_on_gpu(pair % members_.size()))
+              .kind;
+    }
+  }
+  if (usable_ && spans_nodes) {
+    process.register_with_network(scratch);
+    gpus_.gpudirect = control.first_objector(scratch.registration.has_value(), waiter) == -1;
+  }
 
   if (usable_ && control.ranks() > 1) {
     const bool all_hear =
@@ -65,57 +97,93 @@ void Fabric::place_ranks(const Settings& settings) {
                                            member.cache_bytes / (member.under_mps ? sharers : 1));
     gpus_.gpu_blocks = std::min(gpus_.gpu_blocks, member.block_capacity);
   }
+  gpus_.most_blocks = settings.most_blocks != 0 ? settings.most_blocks : gpus_.gpu_blocks;
   if (settings.separate_gpus && !gpus_.time_sliced) {
     gpus_.gpu_of = hier::first_ranks(ranks);
     shares_gpus_ = false;
   }
 }
 
-void Fabric::map_scratch(Process& process, DeviceScratch& scratch, int me) {
+void Fabric::find_links(Process& process, const std::vector<device::BusId>& bus_ids) {
+  const hier::Distance limit = process.environment().settings.p2p_distance;
+  for (size_t rank = 0; rank < members_.size(); ++rank) {
+    if (members_[rank].uuid == members_[me_].uuid) {
+      continue;
+    }
+    // GPUs that hwloc cannot see are taken to be well connected, and left to the probe.
+    const hier::Topology& topology = process.topology();
+    const std::optional<int> from = topology.find_gpu(bus_ids[me_].data());
+    const std::optional<int> to = topology.find_gpu(bus_ids[rank].data());
+    if (from && to && from != to) {
+      my_links_[rank] = topology.link(*from, *to, limit);
+    } else if (limit == hier::Distance::none) {
+      cut_link(rank, "");
+    }
+  }
+}
+
+void Fabric::cut_link(size_t rank, const std::string& cause) {
+  my_links_[rank] = {hier::LinkKind::none, 0};
+  first_fault_ = first_fault_.empty() ? cause : first_fault_;
+}
+
+void Fabric::map_scratch(Process& process, DeviceScratch& scratch) {
   if (members_.size() > kernels::kMaxNodeRanks) {
     throw std::runtime_error("kernels serve at most " + std::to_string(kernels::kMaxNodeRanks) +
                              " ranks on a node");
   }
-  for (const Member& member : members_) {
+  if (members_.size() > 1 && scratch.exported().valid == 0) {
+    throw std::runtime_error("cuIpcGetMemHandle failed");
+  }
+  scratch_addresses_.resize(members_.size());
+  scratch_addresses_[me_] = scratch.address();
+  for (size_t rank = 0; rank < members_.size(); ++rank) {
+    const Member& member = members_[rank];
     ExportTable& table = *tables_.emplace_back(
         process.segments().attach(member.table_id, sizeof(ExportTable)).data<ExportTable>());
-    if (&member == &members_[me]) {
-      scratch_addresses_.push_back(scratch.address());
+    if (&member == &members_[me_] || my_links_[rank].kind == hier::LinkKind::none ||
+        member.scratch.valid == 0) {
       continue;
     }
     scratch.exporter().add_peer(table);
-    if (member.scratch.valid == 0) {
-      throw std::runtime_error("cuIpcGetMemHandle failed on another rank");
+    // This also fails once a GPU has as many peers as it can take, which splits the island.
+    const std::string cause = failure_of([&] {
+      scratch_addresses_[rank] =
+          scratch.importer().map(scratch.gpu(), table, member.scratch, DeviceScratch::kBytes);
+    });
+    if (!cause.empty()) {
+      cut_link(rank, cause);
     }
-    scratch_addresses_.push_back(
-        scratch.importer().map(scratch.gpu(), table, member.scratch, DeviceScratch::kBytes));
   }
 }
 
-void Fabric::write_probes(device::Queue& queue, int me, const Waiter& waiter) const {
+void Fabric::write_probes(device::Queue& queue, const Waiter& waiter) const {
   constexpr size_t kBytes = sizeof(uint64_t);
-  std::vector<uint64_t> operands{probe_address(scratch_addresses_[me], members_.size())};
-  queue.copy(operands[0], device::as_address(&members_[me].token), {kBytes});
+  std::vector<uint64_t> operands{probe_address(scratch_addresses_[me_], members_.size())};
+  queue.copy(operands[0], device::as_address(&members_[me_].token), {kBytes});
   for (const uint64_t scratch : scratch_addresses_) {
-    operands.push_back(probe_address(scratch, me));
+    if (scratch != 0) {
+      operands.push_back(probe_address(scratch, me_));
+    }
   }
   kernels::LaunchWriter writer;
   writer.begin({}, kBytes, kBytes, 1);
   writer.add_move(kBytes, kBytes, 1, operands);
-  writer.end(scratch_addresses_[me] + DeviceScratch::kCountersOffset, false);
+  writer.end(scratch_addresses_[me_] + DeviceScratch::kCountersOffset, false);
   queue.launch(writer);
   waiter.until("the GPU", [&] { return queue.done(); });
 }
 
-void Fabric::read_probes(device::Queue& queue, int me, const Waiter& waiter) const {
+void Fabric::read_probes(device::Queue& queue, const Waiter& waiter) {
   std::vector<uint64_t> arrived(members_.size());
-  queue.copy(device::as_address(arrived.data()), probe_address(scratch_addresses_[me], 0),
+  queue.copy(device::as_address(arrived.data()), probe_address(scratch_addresses_[me_], 0),
              {arrived.size() * sizeof(uint64_t)});
   waiter.until("the GPU", [&] { return queue.done(); });
   for (size_t rank = 0; rank < members_.size(); ++rank) {
-    if (arrived[rank] != members_[rank].token) {
-      throw std::runtime_error("a write from the GPU of local rank " + std::to_string(rank) +
-                               " to that of local rank " + std::to_string(me) + " was lost");
+    if (gpus_.link(static_cast<int>(rank), me_).kind != hier::LinkKind::none &&
+        arrived[rank] != members_[rank].token) {
+      cut_link(rank, "a write from the GPU of local rank " + std::to_string(rank) +
+                         " to that of local rank " + std::to_string(me_) + " was lost");
     }
   }
 }

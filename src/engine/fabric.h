@@ -8,10 +8,10 @@ namespace collgpu::engine {
 /// Holds as long as every rank's device scratch keeps its generation.
 class Fabric {
 public:
-  /// Collective over the node. Maps every peer's scratch and proves that writes to it arrive. If
-  /// that fails anywhere, the fabric is unusable on all ranks.
+  /// Collective over the node. Maps the scratch of every peer that the topology allows, and keeps
+  /// the links on which a write is seen to arrive.
   Fabric(Process& process, DeviceScratch& scratch, device::Queue& queue, ControlBlock& control,
-         const Waiter& waiter);
+         bool spans_nodes, const Waiter& waiter);
 
   [[nodiscard]] bool usable() const { return usable_; }
   [[nodiscard]] const hier::NodeGpus& gpus() const { return gpus_; }
@@ -37,10 +37,15 @@ private:
   };
 
   void place_ranks(const Settings& settings);
-  void map_scratch(Process& process, DeviceScratch& scratch, int me);
-  void write_probes(device::Queue& queue, int me, const Waiter& waiter) const;
-  void read_probes(device::Queue& queue, int me, const Waiter& waiter) const;
+  void find_links(Process& process, const std::vector<device::BusId>& bus_ids);
+  void map_scratch(Process& process, DeviceScratch& scratch);
+  void write_probes(device::Queue& queue, const Waiter& waiter) const;
+  void read_probes(device::Queue& queue, const Waiter& waiter);
+  void cut_link(size_t rank, const std::string& cause);
 
+  int me_;
+  std::vector<hier::PeerLink> my_links_;
+  std::string first_fault_; ///< Why a link that should work does not.
   std::vector<Member> members_;
   std::vector<ExportTable*> tables_;
   std::vector<uint64_t> scratch_addresses_;

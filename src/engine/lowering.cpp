@@ -34,15 +34,16 @@ void Lowering::launch(uint64_t channel, const Bindings& bindings, device::Queue&
   queue.launch(writer_, bindings.follows_default_stream);
 }
 
-void Lowering::launch_plan(const hier::Plan& plan, const Bindings& bindings, device::Queue& queue) {
+void Lowering::launch_program(const hier::Plan& plan, unsigned index, const Bindings& bindings,
+                              device::Queue& queue) {
   const hier::Tiling& tiling = plan.tiling;
-  const hier::Program& program = plan.programs.front();
+  const hier::Program& program = plan.programs[index];
   const bool packets = std::any_of(program.operands.begin(), program.operands.end(),
                                    [](auto& operand) { return operand.buffer == Buffer::packets; });
   const uint64_t stride = packets ? 2 * hier::channel_share(Buffer::packets, tiling.channels)
                                   : hier::channel_share(Buffer::device_scratch, tiling.channels);
   writer_.begin(bindings.reduction, tiling.bytes, static_cast<uint32_t>(tiling.tile),
-                tiling.channels);
+                tiling.channels, index, static_cast<unsigned>(plan.programs.size()));
   writer_.use_scratch(static_cast<uint32_t>(stride), bindings.stamp, packets);
 
   for (const hier::Step& step : program.steps) {
@@ -68,7 +69,7 @@ void Lowering::launch_plan(const hier::Plan& plan, const Bindings& bindings, dev
                         operands_);
     }
   }
-  launch(0, bindings, queue);
+  launch(index, bindings, queue);
 }
 
 void Lowering::launch_wave(const hier::Plan& plan, const hier::Program& program,

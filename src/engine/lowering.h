@@ -10,8 +10,9 @@ bool fits_kernel(const hier::Program& program);
 
 class Lowering {
 public:
-  /// The whole of a fused plan, with a block for each channel.
-  void launch_plan(const hier::Plan& plan, const Bindings& bindings, device::Queue& queue);
+  /// One of a fused plan's programs, with a block for each channel that runs it.
+  void launch_program(const hier::Plan& plan, unsigned index, const Bindings& bindings,
+                      device::Queue& queue);
   /// Moves of one wave and one tile, spread over the GPU. Their sources must be ready.
   void launch_wave(const hier::Plan& plan, const hier::Program& program,
                    std::span<const hier::Step* const> moves, uint64_t tile,

@@ -36,12 +36,12 @@ uint64_t Network::tag(int to, int from, int channel) const {
          static_cast<uint64_t>(channel);
 }
 
-ucx::Transfer Network::send(int to, int channel, const void* data, size_t bytes) {
-  return worker_.send(*destinations_[to].peer, tag(to, rank_, channel), data, bytes);
+ucx::Transfer Network::send(int to, int channel, ucx::Message message) {
+  return worker_.send(*destinations_[to].peer, tag(to, rank_, channel), message);
 }
 
-ucx::Transfer Network::receive(int from, int channel, void* data, size_t bytes) {
-  return worker_.receive(tag(rank_, from, channel), data, bytes);
+ucx::Transfer Network::receive(int from, int channel, ucx::Message message) {
+  return worker_.receive(tag(rank_, from, channel), message);
 }
 
 void Network::prove(const Environment& environment) {
@@ -53,8 +53,8 @@ void Network::prove(const Environment& environment) {
   const int node = hierarchy_.node_of(rank_);
   const int next = hierarchy_.rank_at((node + 1) % nodes, local_rank);
   const int previous = hierarchy_.rank_at((node + nodes - 1) % nodes, local_rank);
-  ucx::Transfer in = receive(previous, kProofChannel, nullptr, 0);
-  ucx::Transfer out = send(next, kProofChannel, nullptr, 0);
+  ucx::Transfer in = receive(previous, kProofChannel, {});
+  ucx::Transfer out = send(next, kProofChannel, {});
 
   // Every rank has just taken part in an allgather, so none is merely late.
   const Deadline deadline(std::chrono::seconds(15));
@@ -74,8 +74,7 @@ void Network::announce_failure() {
     const int to = hierarchy_.rank_at(node, 0);
     if (node != hierarchy_.node_of(rank_)) { // One that cannot be reached must not stop the rest.
       failure_of([&] {
-        sent.push_back(
-            worker_.send(*destinations_[to].peer, tag(to, 0, kFailureChannel), nullptr, 0));
+        sent.push_back(worker_.send(*destinations_[to].peer, tag(to, 0, kFailureChannel), {}));
       });
     }
   }

@@ -20,8 +20,8 @@ public:
   Network(ucx::Worker& worker, const hier::Hierarchy& hierarchy, std::span<const Card> cards,
           Bootstrap& bootstrap);
 
-  ucx::Transfer send(int to, int channel, const void* data, size_t bytes);
-  ucx::Transfer receive(int from, int channel, void* data, size_t bytes);
+  ucx::Transfer send(int to, int channel, ucx::Message message);
+  ucx::Transfer receive(int from, int channel, ucx::Message message);
   void progress() { worker_.progress(); }
   /// Throws if the connection to `rank` is known to be lost.
   void check(int rank) const { destinations_[rank].peer->check(); }

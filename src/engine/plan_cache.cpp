@@ -1,11 +1,6 @@
 #include "engine/plan_cache.h"
 
-#include "engine/lowering.h"
-
 namespace collgpu::engine {
-
-PlanCache::PlanCache(const hier::Hierarchy& hierarchy, int rank, hier::Forced forced)
-    : planner_(hierarchy, forced, fits_kernel), rank_(rank), node_(hierarchy.node_of(rank)) {}
 
 const Recipe& PlanCache::find(hier::CallFacts facts, uint64_t bytes) {
   const Key key{bytes, facts.residence, facts.mapping};

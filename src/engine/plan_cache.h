@@ -16,7 +16,8 @@ struct Recipe {
 
 class PlanCache {
 public:
-  PlanCache(const hier::Hierarchy& hierarchy, int rank, hier::Forced forced);
+  PlanCache(hier::Planner planner, const hier::Hierarchy& hierarchy, int rank)
+      : planner_(std::move(planner)), rank_(rank), node_(hierarchy.node_of(rank)) {}
 
   /// Valid until the next call of either function.
   const Recipe& find(hier::CallFacts facts, uint64_t bytes);

@@ -1,6 +1,9 @@
 #include "engine/process.h"
 
+#include "engine/site.h"
+
 #include <algorithm>
+#include <cstdlib>
 
 namespace collgpu::engine {
 
@@ -23,13 +26,54 @@ void Workspace::hand_to(const std::shared_ptr<const ControlBlock>& control, cons
   last_call_ = 0;
 }
 
-ucx::Worker& Process::worker() {
+const hier::Topology& Process::topology() {
+  std::call_once(discovered_, [&] {
+    const Settings& settings = environment_.settings;
+    topology_ = settings.topology ? *settings.topology : discover_machine().topology();
+    if (!settings.nics.empty()) {
+      topology_.keep_nics(settings.nics);
+    }
+  });
+  return topology_;
+}
+
+ucx::Worker& Process::worker(const device::Gpu* gpu) {
+  const hier::Topology& node = topology();
   const std::scoped_lock lock(mutex_);
   if (!worker_) {
-    worker_ = std::make_unique<ucx::Worker>();
+    // The user's word to UCX stands, unless there is one to us.
+    worker_nics_ = environment_.settings.nics;
+    const std::optional<int> index =
+        gpu != nullptr ? node.find_gpu(gpu->bus_id().data()) : std::nullopt;
+    if (index && (!worker_nics_.empty() || std::getenv("UCX_NET_DEVICES") == nullptr)) {
+      worker_nics_.clear();
+      for (const int nic : node.nics_of(*index)) {
+        worker_nics_.push_back(node.nics[nic].name);
+      }
+    }
+    worker_ = std::make_unique<ucx::Worker>(worker_nics_);
     environment_.request_progress();
   }
   return *worker_;
+}
+
+void Process::register_with_network(DeviceScratch& scratch) {
+  if (std::exchange(scratch.tried_registration, true)) {
+    return;
+  }
+  const device::Gpu& gpu = *scratch.gpu();
+  const device::ContextScope scope(gpu.context());
+  const GpuDirectVerdict verdict =
+      judge_gpudirect(topology(), topology().find_gpu(gpu.bus_id().data()),
+                      environment_.settings.gpudirect_distance);
+  const std::string cause = verdict.usable ? failure_of([&] {
+    scratch.registration.emplace(worker(&gpu), device::as_pointer(scratch.address()),
+                                 DeviceScratch::kBytes);
+  })
+                                           : verdict.obstacle;
+  if (!scratch.registration && (verdict.usable || verdict.curable)) {
+    notice("no-gpudirect", cause);
+  }
 }
 
 Lease<Workspace> Process::lease_workspace() {

@@ -62,7 +62,12 @@ public:
   [[nodiscard]] const Environment& environment() const { return environment_; }
   Segments& segments() { return segments_; }
   device::Gpus& gpus() { return gpus_; }
-  ucx::Worker& worker();
+  /// Discovered on first use.
+  const hier::Topology& topology();
+  /// The first call ties the worker to the NICs of `gpu`, which may be null.
+  ucx::Worker& worker(const device::Gpu* gpu);
+  /// Registers the scratch for GPUDirect, or says why not.
+  void register_with_network(DeviceScratch& scratch);
 
   Lease<Workspace> lease_workspace();
   /// Null if another call holds the scratch, or it cannot be had in this context.
@@ -81,9 +86,12 @@ private:
   // In the order that they may be torn down from the bottom up.
   Segments segments_;
   device::Gpus gpus_;
+  std::unique_ptr<ucx::Worker> worker_;
   std::unique_ptr<Scratch> scratch_;
   std::list<Workspace> workspaces_;
-  std::unique_ptr<ucx::Worker> worker_;
+  std::vector<std::string> worker_nics_;
+  std::once_flag discovered_;
+  hier::Topology topology_;
   std::vector<std::string> noticed_;
   std::atomic<uint32_t> communicators_ = 0;
 };

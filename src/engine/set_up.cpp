@@ -8,18 +8,52 @@ namespace {
 struct Introduction {
   uint64_t node_key;
   uint64_t settings;
+  uint64_t tuning;
 };
 
 struct Contact {
   Network::Card card;
-  int control_id; ///< From the first rank of each node.
+  int control_id;  ///< From the first rank of each node.
+  float lane_rate; ///< Zero if there is no RDMA.
+  float node_rate;
+  bool has_switch;
 };
 
 /// The settings that shape plans.
-uint64_t fingerprint(const Settings& settings) {
-  std::string text(settings.algorithm.node);
-  text.append(",").append(settings.algorithm.network).append(settings.separate_gpus ? "1" : "0");
+uint64_t fingerprint(const Settings& settings, hier::Forced algorithm) {
+  std::string text = algorithm.text();
+  for (const int value : {settings.separate_gpus ? 1 : 0, settings.most_blocks,
+                          static_cast<int>(settings.p2p_distance)}) {
+    text += ' ' + std::to_string(value);
+  }
   return std::hash<std::string>{}(text);
+}
+
+void require_same(const Introduction& first, const Introduction& mine, int rank) {
+  const std::string who = "ranks 0 and " + std::to_string(rank);
+  if (mine.settings != first.settings) {
+    throw std::runtime_error(who + " differ in coll_gpu_algorithm, coll_gpu_separate_gpus, "
+                                   "coll_gpu_max_blocks or coll_gpu_p2p_distance");
+  }
+  if (mine.tuning != first.tuning) {
+    throw std::runtime_error(who + " see different contents in coll_gpu_tuning_file");
+  }
+}
+
+/// Starts UCX on the NICs of the rank's GPU.
+void describe_network(Process& process, const device::Pointer& buffer, Contact& contact) {
+  const std::shared_ptr<device::Gpu> gpu = process.gpus().find(buffer);
+  std::optional<device::ContextScope> scope;
+  if (gpu) {
+    scope.emplace(gpu->context());
+  }
+  contact.card.address_bytes = static_cast<uint32_t>(process.worker(gpu.get()).address().size());
+  const hier::Topology& topology = process.topology();
+  const std::optional<int> index = gpu ? topology.find_gpu(gpu->bus_id().data()) : std::nullopt;
+  const double any_nic = topology.nics.empty() ? 0 : topology.nics[0].rate;
+  contact.lane_rate = static_cast<float>(index ? topology.network_rate(*index) : any_nic);
+  contact.has_switch = topology.has_switch();
+  contact.node_rate = static_cast<float>(std::max(topology.network_rate(), any_nic));
 }
 
 /// Runs `step`, which gives this rank's share of an allgather, and learns whether it failed
@@ -49,16 +83,19 @@ template <class Step> auto gather_unless_failed(Process& process, Bootstrap& boo
 
 } // namespace
 
-std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap) {
-  const uint64_t settings = fingerprint(process.environment().settings);
-  const std::vector<Introduction> introductions =
-      bootstrap.allgather(Introduction{node_key(), settings});
+std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap, hier::Forced algorithm,
+                                  const device::Pointer& buffer) {
+  const Settings& settings = process.environment().settings;
+  const Introduction mine{node_key(), fingerprint(settings, algorithm),
+                          std::hash<std::string>{}(settings.tuning.text())};
+  const std::vector<Introduction> introductions = bootstrap.allgather(mine);
   std::vector<uint64_t> node_keys(introductions.size());
   std::transform(introductions.begin(), introductions.end(), node_keys.begin(),
                  [](const Introduction& introduction) { return introduction.node_key; });
 
   Connections made;
   made.rank = bootstrap.rank();
+  made.algorithm = algorithm;
   made.hierarchy = std::make_unique<hier::Hierarchy>(node_keys);
   const hier::Hierarchy& hierarchy = *made.hierarchy;
   const int node = hierarchy.node_of(made.rank);
@@ -68,18 +105,20 @@ std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap) {
 
   std::optional<Segment> control;
   const auto contacts = gather_unless_failed(process, bootstrap, [&] {
-    if (settings != introductions[0].settings) {
-      throw std::runtime_error("ranks 0 and " + std::to_string(made.rank) +
-                               " differ in coll_gpu_algorithm or coll_gpu_separate_gpus");
-    }
+    require_same(introductions[0], mine, made.rank);
     process.lease_workspace()->scratch();
     if (me == 0) {
       control = Segment::create(control_bytes);
     }
-    const size_t address_bytes = spans_nodes ? process.worker().address().size() : 0;
-    return Contact{
-        {process_key(), process.next_communicator_id(), static_cast<uint32_t>(address_bytes)},
-        control ? control->id() : -1};
+    Contact contact{{process_key(), process.next_communicator_id(), 0},
+                    control ? control->id() : -1,
+                    0,
+                    0,
+                    true};
+    if (spans_nodes) {
+      describe_network(process, buffer, contact);
+    }
+    return contact;
   });
   if (!contacts) {
     return std::nullopt;
@@ -87,10 +126,15 @@ std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap) {
 
   if (spans_nodes) {
     std::vector<Network::Card> cards;
+    Contact slowest = contacts->front();
     for (const Contact& contact : *contacts) {
       cards.push_back(contact.card);
+      slowest.lane_rate = std::min(slowest.lane_rate, contact.lane_rate);
+      slowest.has_switch &= contact.has_switch;
+      slowest.node_rate = std::min(slowest.node_rate, contact.node_rate);
     }
-    made.network = std::make_unique<Network>(process.worker(), hierarchy, cards, bootstrap);
+    made.machine = hier::Machine::with(slowest.lane_rate, slowest.node_rate, slowest.has_switch);
+    made.network = std::make_unique<Network>(process.worker(nullptr), hierarchy, cards, bootstrap);
   }
   const auto connected = gather_unless_failed(process, bootstrap, [&] {
     if (spans_nodes) {

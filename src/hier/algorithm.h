@@ -38,33 +38,49 @@ struct Job {
   int node;
   int me; ///< Local rank.
   const Team& team;
+  const NodeGpus& gpus;
   Tiling tiling;
   Buffer scratch;                  ///< What the node's ranks exchange data through.
   bool direct;                     ///< See Actors::many_direct.
   const NetworkAlgorithm* network; ///< Null on a single node.
+  bool gpudirect;                  ///< The lanes lie in device scratch.
   int lanes;
-  int variant;
+  int variant; ///< Counts through the network's variants, then through the rings.
 
   [[nodiscard]] int node_size() const { return hierarchy.node_size(node); }
   [[nodiscard]] Span tile() const { return {0, tiling.tile}; }
   [[nodiscard]] Span lane_span(int lane) const { return tile().piece(lane, lanes); }
-  /// Host scratch holds a whole tile, then three times a lane: its data and the spare room.
+  /// After one tile in host scratch, or two in device scratch, come a lane's data and spare room.
   [[nodiscard]] Operand lane_data(int lane, int copy = 0) const {
-    return Operand::holding(lane_span(lane), Buffer::host_scratch, lane,
-                            tiling.tile + copy * tile().piece_pitch(lanes));
+    return Operand::holding(lane_span(lane),
+                            gpudirect ? Buffer::device_scratch : Buffer::host_scratch, lane,
+                            (gpudirect ? 2 : 1) * tiling.tile + copy * tile().piece_pitch(lanes));
   }
   [[nodiscard]] int actor() const { return team.actor_of[me]; }
   [[nodiscard]] bool acts() const { return team.actors[actor()] == me; }
+  /// The actors, this rank's among them, that all reach each other.
+  [[nodiscard]] std::vector<int> island() const;
+  [[nodiscard]] const std::vector<int>& ring() const {
+    return gpus.rings[variant / (network != nullptr ? network->variants : 1)];
+  }
   /// The inputs or the outputs of the ranks that this rank acts for.
   [[nodiscard]] Operands served(Buffer buffer) const;
-  /// Where this rank's push into an actor's device scratch lands.
+  /// Where a push into an actor's device scratch lands.
   [[nodiscard]] Operand slot(Span span, int actor_index, int slot_index, uint64_t pitch) const {
     return Operand::holding(span, scratch, team.actors[actor_index], slot_index * pitch);
   }
   /// Orders the actors' pushes before their reads. Packets carry their own flags.
-  void exchange_among_actors(ProgramBuilder& program, int phase) const;
+  void exchange_within_island(ProgramBuilder& program, int phase) const;
+
+  /// Reduces `piece` from `sources` into `destinations`, and on the way with the other islands and
+  /// nodes, if there are any. Every rank calls it. It takes kPhasesAway phases from `phase` on.
+  void leave_node(ProgramBuilder& program, int phase, Span piece, const Operands& sources,
+                  const Operands& destinations) const;
+  static constexpr int kPhasesAway = 2;
   /// Reduces this rank's lane across the nodes.
   void cross_network(ProgramBuilder& program) const;
+
+  std::vector<int> island_heads; ///< The first rank of each, if the algorithm works in several.
 };
 
 /// Who launches the kernels of a node algorithm.
@@ -72,6 +88,7 @@ enum class Actors : uint8_t {
   none, ///< It runs on the host.
   one,  ///< A single rank, for a node whose ranks share one GPU.
   many,
+  ring,        ///< Each reaches only its neighbours in the node's rings.
   many_direct, ///< Each also maps every output of the node, and writes results straight there.
 };
 
@@ -93,6 +110,7 @@ std::span<const NetworkAlgorithm> network_algorithms();
 
 void write_one_shot(ProgramBuilder& program, const Job& job);
 void write_two_shot(ProgramBuilder& program, const Job& job);
+void write_gpu_ring(ProgramBuilder& program, const Job& job);
 void write_host_one_shot(ProgramBuilder& program, const Job& job);
 void write_host_two_shot(ProgramBuilder& program, const Job& job);
 void write_ring(ProgramBuilder& program, const Lane& lane);

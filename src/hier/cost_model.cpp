@@ -1,18 +1,39 @@
 #include "hier/cost_model.h"
 
-#include <array>
-
 namespace collgpu::hier {
 namespace {
 
-enum Resource { kCpu, kPcie, kGpu, kPeerLink, kNetwork, kResources };
+/// What tiles queue for. From kFirstNvLink on there is one for each peer.
+enum Resource { kCpu, kToHost, kFromHost, kGpu, kSharedLink, kNetwork, kFirstNvLink };
+
+/// Microseconds by resource.
+class Load {
+public:
+  double& operator[](size_t resource) {
+    times_.resize(std::max(times_.size(), resource + 1));
+    return times_[resource];
+  }
+  void add(const Load& other, double weight = 1) {
+    for (size_t resource = 0; resource < other.times_.size(); ++resource) {
+      (*this)[resource] += weight * other.times_[resource];
+    }
+  }
+  void clear() { times_.assign(times_.size(), 0); }
+  [[nodiscard]] double busiest() const { return *std::max_element(times_.begin(), times_.end()); }
+
+private:
+  std::vector<double> times_ = std::vector<double>(kFirstNvLink);
+};
 
 /// Adds up what one tile costs: its path from first step to last, and its load on each resource.
 class TileCost {
 public:
   TileCost(const Plan& plan, const Program& program, const Circumstances& circumstances,
            const Machine& machine)
-      : plan_(plan), at_(circumstances), machine_(machine) {
+      : plan_(plan), at_(circumstances), machine_(machine),
+        lane_rate_(std::min(machine.network.rate, machine.node_rate / circumstances.lanes)),
+        peer_latency_(plan.fused && at_.gpus.uses_pcie() ? machine.pcie_peer_latency
+                                                         : machine.nvlink_latency) {
     for (const Step& step : program.steps) {
       if (step.action == Action::move) {
         add_move(program, step);
@@ -24,13 +45,12 @@ public:
       }
     }
     end_wave();
-    // At each hop the message crosses the wire; on the way in it is reduced too.
-    path += at_.network_hops *
-            (machine.network.time(largest_message_) + largest_message_ / machine.cpu.rate / 2);
+    // Other ranks' hops are taken to be like this rank's longest. Half of all hops reduce.
+    path += at_.network_hops * (machine.network.latency + longest_hop_ + longest_reduction_ / 2);
   }
 
   double path = 0;
-  std::array<double, kResources> load{};
+  Load load;
 
 private:
   [[nodiscard]] bool on_device(const Operand& operand) const {
@@ -41,97 +61,129 @@ private:
   void add_move(const Program& program, const Step& step) {
     const auto bytes = static_cast<double>(step.span.length);
     const auto operands = program.operands_of(step);
+    // A reduction that stays within the lane lies between two messages.
+    between_messages_ =
+        after_message_ && std::none_of(operands.begin(), operands.end(),
+                                       [](auto& o) { return in_message(o.buffer); });
     if (std::none_of(operands.begin(), operands.end(), [&](auto& o) { return on_device(o); })) {
       const double time = bytes * std::max(1, step.sources - 1) / machine_.cpu.rate;
       load[kCpu] += time;
-      path += after_message_ ? 0 : time;
+      add_to_path(time);
       return;
     }
-    for (const Operand& operand : operands) {
-      const double moved = operand.buffer == Buffer::packets ? 2 * bytes : bytes;
-      if (!on_device(operand)) {
-        wave_[kPcie] += moved * at_.gpu_users / machine_.pcie.rate;
-      } else if (at_.uses_kernels && at_.gpu_of[operand.owner] != at_.gpu_of[at_.local_rank]) {
-        wave_[kPeerLink] += moved / machine_.peer.rate;
-      } else {
-        wave_[kGpu] += moved * at_.gpu_users / machine_.gpu_rate;
-      }
-      wave_bytes_ += moved;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      add_access(operands[i], i < step.sources,
+                 operands[i].buffer == Buffer::packets ? 2 * bytes : bytes);
     }
     wave_reads_packets_ |= program.sources(step).back().buffer == Buffer::packets;
-    wave_[kCpu] += at_.uses_kernels ? 0 : 4 * machine_.message;
+    copies_ += at_.uses_kernels ? 0 : 1;
+  }
+
+  void add_access(const Operand& operand, bool reads, double bytes) {
+    wave_bytes_ += bytes;
+    if (!on_device(operand)) {
+      wave_[reads ? kFromHost : kToHost] +=
+          bytes * at_.gpu_users / (machine_.pcie.rate * (at_.uses_kernels ? 0.9 : 1));
+    } else if (at_.uses_kernels &&
+               at_.gpus.gpu_of[operand.owner] != at_.gpus.gpu_of[at_.local_rank]) {
+      const PeerLink link = at_.gpus.link(at_.local_rank, operand.owner);
+      const int resource = link.kind == LinkKind::nvlink
+                               ? kFirstNvLink + at_.gpus.gpu_of[operand.owner]
+                               : kSharedLink;
+      wave_[resource] += bytes * at_.gpu_users / (link.rate * 1e3 * machine_.link_efficiency);
+    } else {
+      wave_[kGpu] += bytes * at_.gpu_users / machine_.gpu_rate;
+    }
   }
 
   void add_message(const Step& step) {
     const auto bytes = static_cast<double>(step.span.length);
-    largest_message_ = std::max(largest_message_, bytes);
-    load[kCpu] += machine_.message;
-    load[kNetwork] += step.action == Action::send ? bytes / machine_.network.rate : 0;
+    load[kCpu] += machine_.message + bytes / machine_.message_rate;
+    // The messages of a wave share the NIC in each direction.
+    double& same_way = step.action == Action::send ? sent_ : received_;
+    const double crowded = (same_way + bytes) * (same_way != 0 ? machine_.crowding : 1) - same_way;
+    load[kNetwork] += step.action == Action::send ? crowded / lane_rate_ : 0;
+    same_way += bytes;
+    longest_hop_ = std::max(longest_hop_, same_way / lane_rate_);
     after_message_ = true;
   }
 
   void add_synchronisation(const Step& step) {
     if (step.action == Action::signal) {
       path += plan_.fused ? machine_.fence : 0;
-      after_message_ = false;
     } else if (step.action == Action::wait) {
-      path += plan_.fused ? machine_.peer.latency : machine_.cpu.latency;
+      path += plan_.fused ? peer_latency_ : machine_.cpu.latency;
     }
   }
 
+  void add_to_path(double time) {
+    longest_reduction_ =
+        between_messages_ ? std::max(longest_reduction_, time) : longest_reduction_;
+    path += between_messages_ ? 0 : time;
+  }
+
   void end_wave() {
+    sent_ = received_ = 0;
     if (wave_bytes_ == 0) {
       return;
     }
     if (plan_.fused) {
-      path += machine_.block.time(wave_bytes_) + (wave_reads_packets_ ? machine_.peer.latency : 0);
+      path += machine_.block.time(wave_bytes_) + (wave_reads_packets_ ? peer_latency_ : 0);
     } else {
-      if (at_.time_sliced && at_.uses_kernels && at_.gpu_users > 1) {
+      if (at_.gpus.time_sliced && at_.uses_kernels && at_.gpu_users > 1) {
         wave_[kGpu] += machine_.context_switch * at_.gpu_users;
       }
-      wave_[kCpu] += at_.uses_kernels ? machine_.pcie.latency / 2 : 0;
-      path += machine_.pcie.latency / 2 + wave_[kCpu] +
-              std::max({wave_[kPcie], wave_[kGpu], wave_[kPeerLink]});
+      // Half of a launch's latency is the CPU's. The end of a copy takes longer to notice, more so
+      // on a shared GPU, but a copy engine uses PCIe a little better than a kernel does.
+      const double queueing = std::max(copies_, 1.0) * machine_.pcie.latency / 2;
+      const double noticing = at_.uses_kernels ? 0 : 1.0 + at_.gpu_users;
+      add_to_path(machine_.pcie.latency / 2 + queueing + noticing + wave_.busiest());
+      wave_[kCpu] += queueing;
     }
-    for (int resource = 0; resource < kResources; ++resource) {
-      load[resource] += wave_[resource];
-    }
-    wave_ = {};
-    wave_bytes_ = 0;
+    load.add(wave_);
+    wave_.clear();
+    wave_bytes_ = copies_ = 0;
     wave_reads_packets_ = false;
   }
 
   const Plan& plan_;
   const Circumstances& at_;
   const Machine& machine_;
-  std::array<double, kResources> wave_{}; ///< The load of the GPU's part in the current wave.
+  double lane_rate_;
+  double peer_latency_;
+  // The current wave.
+  Load wave_;
   double wave_bytes_ = 0;
+  double copies_ = 0;
+  double sent_ = 0;
+  double received_ = 0;
   bool wave_reads_packets_ = false;
-  double largest_message_ = 0;
-  bool after_message_ = false; ///< Reductions between messages are timed with the hops.
+  // The network phase.
+  bool after_message_ = false;
+  bool between_messages_ = false;
+  double longest_hop_ = 0;
+  double longest_reduction_ = 0;
 };
 
 } // namespace
 
 double predict(const Plan& plan, const Circumstances& circumstances, const Machine& machine) {
-  const size_t programs = std::min<size_t>(plan.programs.size(), plan.tiling.channels);
   double path = 0;
-  std::array<double, kResources> load{};
-  for (size_t i = 0; i < programs; ++i) {
-    const TileCost tile(plan, plan.programs[i], circumstances, machine);
+  Load load;
+  for (const Program& program : plan.programs) {
+    const TileCost tile(plan, program, circumstances, machine);
     path = std::max(path, tile.path);
-    for (int resource = 0; resource < kResources; ++resource) {
-      load[resource] += tile.load[resource] / static_cast<double>(programs);
-    }
+    load.add(tile.load, 1 / static_cast<double>(plan.programs.size()));
   }
 
   // Either the channels run side by side undisturbed, or the tiles queue at the busiest resource.
-  const double busiest = *std::max_element(load.begin(), load.end());
-  const double tiles = std::max(static_cast<double>(plan.tiling.rounds()) * path,
-                                path + static_cast<double>(plan.tiling.tiles() - 1) * busiest);
+  const double tiles =
+      std::max(static_cast<double>(plan.tiling.rounds()) * path,
+               path + static_cast<double>(plan.tiling.tiles() - 1) * load.busiest());
+  const double launches =
+      plan.fused ? machine.pcie.latency * static_cast<double>(1 + plan.programs.size()) / 2 : 0;
   const bool maps_now = circumstances.facts.mapping == Mapping::per_call;
-  return tiles + (plan.fused ? machine.pcie.latency : 0) +
-         (maps_now ? circumstances.mapped_buffers * machine.map_buffer : 0);
+  return tiles + launches + (maps_now ? circumstances.mapped_buffers * machine.map_buffer : 0);
 }
 
 } // namespace collgpu::hier

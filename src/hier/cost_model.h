@@ -14,29 +14,52 @@ struct Link {
   [[nodiscard]] double time(double bytes) const { return latency + bytes / rate; }
 };
 
-/// An H100 node on a 100 Gbit/s network. Only the ratios matter for the choice.
+/// An H100 node; the links between its GPUs come from NodeGpus. Only ratios matter for the choice.
 struct Machine {
-  Link cpu{0.15, 12e3};     ///< A flag between cores; one core's copies or sums.
-  Link pcie{7.0, 45e3};     ///< A copy or a kernel, from launch to completion; host to GPU.
-  Link peer{0.7, 350e3};    ///< A store from one GPU to another.
-  Link block{0.6, 70e3};    ///< One thread block's loads and stores.
-  Link network{3.0, 12e3};  ///< A message between nodes.
+  Link cpu{0.15, 12e3};      ///< A flag between cores; one core's copies or sums.
+  Link pcie{7.0, 45e3};      ///< A copy or a kernel, from launch to completion; host to GPU.
+  Link block{0.6, 70e3};     ///< One thread block's loads and stores.
+  Link network{2.0, 12e3};   ///< A message of one lane.
+  double node_rate = 1e9;    ///< Of a node's lanes together.
+  double message = 0.5;      ///< CPU time to post a message.
+  double message_rate = 1e9; ///< CPU time that grows with a message: none, with RDMA.
+  double crowding = 1.15; ///< The cost of messages that meet at one NIC, against a single stream.
+  bool has_rdma = true;
+  bool has_switch = true;   ///< Or else the nodes' GPUs are taken to need a ring.
   double gpu_rate = 2800e3; ///< A GPU's loads and stores.
-  double fence = 1.5;       ///< Making a block's stores visible before it signals.
-  double message = 0.5;     ///< CPU time to post a message or queue a copy.
+  double nvlink_latency = 0.7;
+  double pcie_peer_latency = 1.5;
+  double link_efficiency = 0.82; ///< The part of a link's stated rate that carries data.
+  double fence = 1.5;            ///< Making a block's stores visible before it signals.
   double context_switch = 140;
   double map_buffer = 70; ///< Opening and closing an IPC handle.
+
+  /// With the stated GB/s of a lane's NICs and of a node's. Without any, UCX uses TCP.
+  static Machine with(double lane, double node, bool has_switch) {
+    Machine machine;
+    machine.has_switch = has_switch;
+    if (lane == 0) {
+      machine.network = {7, 0.9e3};
+      machine.has_rdma = false;
+      machine.message = 3;
+      machine.message_rate = 2e3;
+    } else {
+      machine.network.rate = 0.95e3 * lane;
+      machine.node_rate = 0.95e3 * node;
+    }
+    return machine;
+  }
 };
 
 /// What the model needs to know besides the plan.
 struct Circumstances {
   CallFacts facts;
   int local_rank = 0;
-  std::span<const int> gpu_of;
+  const NodeGpus& gpus;
   bool uses_kernels = false;
   int gpu_users = 1; ///< Ranks that put work on this rank's GPU.
-  bool time_sliced = false;
   int mapped_buffers = 0;
+  int lanes = 1;
   int network_hops = 0;
 };
 

@@ -37,6 +37,20 @@ int Hierarchy::local_rank_of(int rank) const {
   return static_cast<int>(std::lower_bound(members.begin(), members.end(), rank) - members.begin());
 }
 
+int NodeGpus::islands() const {
+  return island_of.empty() ? 1 : 1 + *std::max_element(island_of.begin(), island_of.end());
+}
+
+bool NodeGpus::uses_pcie() const {
+  const size_t ranks = gpu_of.size();
+  for (size_t pair = 0; pair < links.size(); ++pair) {
+    if (links[pair].kind == LinkKind::pcie && island_of[pair / ranks] == island_of[pair % ranks]) {
+      return true;
+    }
+  }
+  return false;
+}
+
 Team Team::of_every_rank(int node_size) { return one_per_gpu(first_ranks(node_size)); }
 
 Team Team::one_per_gpu(std::span<const int> gpu_of) {

@@ -43,13 +43,31 @@ enum class Residence : uint8_t {
   device, ///< All are on GPUs that reach each other, and the device scratch is leased.
 };
 
+enum class LinkKind : uint8_t { none, pcie, nvlink, nvswitch };
+
+/// From one GPU to another. A GPU's PCIe and NVSwitch links are each shared by all its peers.
+struct PeerLink {
+  LinkKind kind = LinkKind::nvswitch; ///< Ranks on one GPU count as the fastest kind.
+  uint16_t rate = 450;                ///< GB/s.
+};
+
 /// The GPUs of a node, as a communicator's ranks use them.
 struct NodeGpus {
-  std::vector<int> gpu_of;  ///< By local rank; equal numbers share a GPU.
-  bool time_sliced = false; ///< Ranks share a GPU without MPS, so their kernels take turns.
-  int resident_blocks = 0;  ///< Thread blocks that every rank can keep running at once.
-  uint64_t cache_bytes = 0; ///< Every rank's share of its GPU's L2 cache.
-  int gpu_blocks = 0;       ///< Thread blocks that fill a GPU.
+  std::vector<int> gpu_of;       ///< By local rank; equal numbers share a GPU.
+  bool time_sliced = false;      ///< Ranks share a GPU without MPS, so their kernels take turns.
+  int resident_blocks = 0;       ///< Thread blocks that every rank can keep running at once.
+  uint64_t cache_bytes = 0;      ///< Every rank's share of its GPU's L2 cache.
+  int gpu_blocks = 0;            ///< Thread blocks that fill a GPU.
+  int most_blocks = 1 << 20;     ///< That the user lets a kernel have.
+  bool gpudirect = false;        ///< Every rank's NIC can reach its device scratch.
+  std::vector<PeerLink> links{}; ///< By pair of local ranks.
+  std::vector<int> island_of{};  ///< By local rank, numbered from 0.
+  std::vector<std::vector<int>> rings{}; ///< Of GPUs, numbered in the order of their first ranks.
+
+  [[nodiscard]] PeerLink link(int from, int to) const { return links[from * gpu_of.size() + to]; }
+  [[nodiscard]] int islands() const;
+  /// Whether any island has a PCIe link in it.
+  [[nodiscard]] bool uses_pcie() const;
 };
 
 /// What every rank of a node knows about a call once all have checked in.

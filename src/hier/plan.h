@@ -20,7 +20,7 @@ constexpr uint64_t kGranule = 16;
 /// Packet operands start at multiples of this: the bytes that a warp moves at once.
 constexpr uint64_t kPacketGranule = 512;
 /// Signals within a tile are numbered from 1 to kPhases - 1.
-constexpr int kPhases = 8;
+constexpr int kPhases = 64;
 /// Channels of a plan that the host steps through, and of one that runs as a kernel.
 constexpr int kMaxHostChannels = 16;
 constexpr int kMaxKernelChannels = 512;
@@ -42,7 +42,7 @@ constexpr bool in_message(Buffer buffer) { return buffer <= Buffer::output; }
 constexpr uint64_t capacity(Buffer scratch) {
   switch (scratch) {
   case Buffer::device_scratch:
-    return 23 * MiB;
+    return 43 * MiB;
   case Buffer::packets:
     return 4 * MiB;
   case Buffer::host_scratch:

@@ -2,21 +2,12 @@
 #pragma once
 
 #include "hier/algorithm.h"
-#include "hier/cost_model.h"
+#include "hier/tuning.h"
 
 #include <optional>
 #include <string>
 
 namespace collgpu::hier {
-
-/// The value of `coll_gpu_algorithm`: at most one name for each level. Empty means automatic.
-struct Forced {
-  std::string_view node;
-  std::string_view network;
-
-  /// Throws std::invalid_argument, with the names that would do.
-  static Forced parse(std::string_view text);
-};
 
 /// Bounds on a tiling. They suit every size in a size class.
 struct TileBounds {
@@ -41,10 +32,14 @@ struct Choice {
   const NetworkAlgorithm* network = nullptr;
   int lanes = 1;
   TileBounds bounds;
+  bool gpudirect = false;
+  bool in_islands = false; ///< The node's islands meet in host memory.
   double microseconds = 0; ///< Predicted.
 
   [[nodiscard]] bool uses_kernels() const { return node->actors != Actors::none; }
   [[nodiscard]] bool direct() const { return node->actors == Actors::many_direct; }
+  /// What the data pass through, as in the report.
+  [[nodiscard]] std::string detail() const;
   /// As in the report: "one_shot", or "two_shot+ring" on several nodes.
   [[nodiscard]] std::string name() const;
 };
@@ -56,8 +51,11 @@ class Planner {
 public:
   /// `fits_kernel` tells whether a program is short enough to run fused.
   Planner(const Hierarchy& hierarchy, Forced forced, bool (*fits_kernel)(const Program&),
-          Machine machine = {})
-      : hierarchy_(hierarchy), forced_(forced), fits_kernel_(fits_kernel), machine_(machine) {}
+          Machine machine = {}, Tuning tuning = {})
+      : hierarchy_(hierarchy), forced_(forced), fits_kernel_(fits_kernel), machine_(machine),
+        tuning_(std::move(tuning)) {
+    tuning_.apply_to(machine_);
+  }
 
   [[nodiscard]] Choice choose(int node, const NodeGpus& gpus, CallFacts facts,
                               uint64_t bytes) const;
@@ -72,6 +70,8 @@ public:
   [[nodiscard]] Team team_of(const Choice& choice, int node, const NodeGpus& gpus) const;
 
 private:
+  /// The user's word, or else what was measured.
+  [[nodiscard]] Forced forced_for(uint64_t bytes) const;
   [[nodiscard]] std::optional<double> predict_on(int node, const Choice& choice,
                                                  const NodeGpus& gpus, CallFacts facts,
                                                  uint64_t bytes) const;
@@ -80,6 +80,7 @@ private:
   Forced forced_;
   bool (*fits_kernel_)(const Program&);
   Machine machine_;
+  Tuning tuning_;
 };
 
 } // namespace collgpu::hier

@@ -60,7 +60,7 @@ template <class Hardware, class Access, bool Packets> class Interpreter {
 public:
   COLLGPU_DEVICE Interpreter(const LaunchHeader& header, const Word* program, Hardware hardware)
       : header_(header), program_(program), hardware_(hardware), stamp_(header.stamp),
-        tile_start_(uint64_t{hardware.block()} * header.tile) {}
+        tile_start_(uint64_t{channel()} * header.tile) {}
 
   COLLGPU_DEVICE void run() {
     for (unsigned at = 0;;) {
@@ -71,7 +71,7 @@ public:
       if (at == header_.words) {
         at = 0;
         stamp_ += kStampsPerRound;
-        tile_start_ += uint64_t{hardware_.blocks()} * header_.tile;
+        tile_start_ += uint64_t{header_.channels} * header_.tile;
         if (tile_start_ >= header_.bytes) {
           break;
         }
@@ -101,6 +101,10 @@ private:
 
   static constexpr unsigned kAccesses = sizeof(Vector) / sizeof(Access);
 
+  [[nodiscard]] COLLGPU_DEVICE unsigned channel() const {
+    return header_.first_channel + hardware_.block() * header_.channel_step;
+  }
+
   /// False, here and below, means that the host has given up.
   COLLGPU_DEVICE bool execute(unsigned at, unsigned thread) {
     const auto shape = program_[at].shape;
@@ -111,8 +115,7 @@ private:
       return true;
     }
     const uint32_t value = stamp_ + program_[at + 1].size.length;
-    const uint64_t flag =
-        program_[at + kInstructionWords + thread].value + hardware_.block() * kFlagBytes;
+    const uint64_t flag = program_[at + kInstructionWords + thread].value + channel() * kFlagBytes;
     if (shape.opcode == Opcode::signal) {
       hardware_.release(flag, value);
       return true;
@@ -184,8 +187,7 @@ private:
   [[nodiscard]] COLLGPU_DEVICE Place locate(const Share& share, unsigned operand) const {
     const uint64_t word = program_[share.operands + operand].value;
     const bool scratch = Kind == Known::nothing ? word >= kInScratch : Kind == Known::scratch;
-    const unsigned in_share =
-        hardware_.block() * header_.scratch_stride + (Packets ? share.row : 0);
+    const unsigned in_share = channel() * header_.scratch_stride + (Packets ? share.row : 0);
     return {word + (scratch ? in_share + share.first - kInScratch : tile_start_ + share.first),
             scratch};
   }

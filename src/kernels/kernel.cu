@@ -9,7 +9,6 @@ struct Gpu {
   static constexpr unsigned kPollsPerLookAtHost = 4096;
 
   static COLLGPU_DEVICE unsigned block() { return blockIdx.x; }
-  static COLLGPU_DEVICE unsigned blocks() { return gridDim.x; }
   static COLLGPU_DEVICE unsigned threads() { return blockDim.x; }
   static COLLGPU_DEVICE void pause() {}
 

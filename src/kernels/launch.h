@@ -12,7 +12,7 @@ constexpr unsigned kVectorBytes = 16;
 /// What a warp moves with one vector per thread. As packets it takes twice the room.
 constexpr unsigned kRowBytes = kWarp * kVectorBytes;
 /// A tile's signals and packets are stamped with values from a range this long.
-constexpr unsigned kStampsPerRound = 8;
+constexpr unsigned kStampsPerRound = 64;
 /// A channel has a 4-byte flag for each rank of the node.
 constexpr unsigned kMaxNodeRanks = 128;
 constexpr unsigned kFlagBytes = kMaxNodeRanks * sizeof(uint32_t);
@@ -72,6 +72,10 @@ struct LaunchHeader {
   uint32_t scratch_stride; ///< Between the channels' shares.
   uint32_t stamp;          ///< Of the first round; above everything in the flags and packets.
   uint32_t ticket;
+  /// Block b is channel `first_channel + b * channel_step`. Other launches have the others.
+  uint16_t first_channel;
+  uint16_t channel_step;
+  uint16_t channels;
   uint16_t words;
   uint8_t reduction; ///< See code_of.
   uint8_t element_bytes;

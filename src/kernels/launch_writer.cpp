@@ -35,7 +35,8 @@ Opcode opcode_for(std::span<const uint64_t> sources, std::span<const uint64_t> d
 
 std::span<const char* const> kernel_names() { return kNames; }
 
-void LaunchWriter::begin(Reduction reduction, uint64_t bytes, uint32_t tile, unsigned blocks) {
+void LaunchWriter::begin(Reduction reduction, uint64_t bytes, uint32_t tile, unsigned channels,
+                         unsigned first_channel, unsigned channel_step) {
   LaunchHeader& header = launch_.header;
   header = {};
   header.bytes = bytes;
@@ -44,7 +45,10 @@ void LaunchWriter::begin(Reduction reduction, uint64_t bytes, uint32_t tile, uns
   header.element_bytes = static_cast<uint8_t>(size_of(reduction.type));
   const bool real = reduction.type == Type::float32 || reduction.type == Type::float64;
   header.real_sum_bytes = real && reduction.op == Operator::sum ? header.element_bytes : 0;
-  blocks_ = blocks;
+  header.channels = static_cast<uint16_t>(channels);
+  header.first_channel = static_cast<uint16_t>(first_channel);
+  header.channel_step = static_cast<uint16_t>(channel_step);
+  blocks_ = (channels - first_channel + channel_step - 1) / channel_step;
   open_ = kClosed;
   warps_ = 1;
   address_bits_ = 0;

@@ -14,8 +14,9 @@ const void* kernel_image();
 
 class LaunchWriter {
 public:
-  /// `blocks` thread blocks will take turns on the tiles of `bytes`.
-  void begin(Reduction reduction, uint64_t bytes, uint32_t tile, unsigned blocks);
+  /// The channels will take turns on the tiles of `bytes`. See LaunchHeader.
+  void begin(Reduction reduction, uint64_t bytes, uint32_t tile, unsigned channels,
+             unsigned first_channel = 0, unsigned channel_step = 1);
   /// See LaunchHeader.
   void end(uint64_t counter, bool results_are_local) {
     launch_.header.counter = counter;

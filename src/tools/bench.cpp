@@ -2,28 +2,16 @@
 #include "tools/bench_options.h"
 #include "tools/commands.h"
 #include "tools/nccl_peer.h"
+#include "tools/timing.h"
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <chrono>
 #include <cstdio>
 #include <cstring>
 #include <iostream>
 
 namespace collgpu::tools {
 namespace {
-
-/// Jobs differ by more than the component costs, so that can only be measured within one.
-MPI_Comm communicator_without_us() {
-  MPI_Info info = MPI_INFO_NULL;
-  MPI_Comm comm = MPI_COMM_NULL;
-  MPI_Info_create(&info);
-  MPI_Info_set(info, "ompi_comm_coll_preference", "^gpu");
-  MPI_Comm_dup_with_info(MPI_COMM_WORLD, info, &comm);
-  MPI_Info_free(&info);
-  return comm;
-}
 
 class Bench {
 public:
@@ -39,8 +27,8 @@ public:
     if (options.nccl) {
       nccl_.emplace();
     }
-    if (options.versus_stock) {
-      comms_.push_back(communicator_without_us());
+    for (const std::string& rival : options.rivals) {
+      comms_.push_back(communicator_for(rival));
     }
     if (options.prelude == Prelude::device_call) {
       MPI_Allreduce(MPI_IN_PLACE, work_->data(), kWorkWords, MPI_UINT32_T, MPI_BOR, MPI_COMM_WORLD);
@@ -57,7 +45,8 @@ public:
     bool all_right = true;
     for (const uint64_t bytes : options_.sizes) {
       const uint64_t wrong_before = count_wrong(bytes);
-      const std::vector<double> microseconds = measure(bytes);
+      const std::vector<double> microseconds = time_calls(
+          comms_, [&](MPI_Comm comm) { call(bytes, comm); }, options_.samples, options_.batch);
       const uint64_t mine = wrong_before + count_wrong(bytes);
       uint64_t wrong = 0;
       MPI_Reduce(&mine, &wrong, 1, MPI_UINT64_T, MPI_SUM, 0, MPI_COMM_WORLD);
@@ -108,48 +97,18 @@ private:
     return wrong;
   }
 
-  /// For each communicator, the median of the slowest rank's microseconds per call, on rank 0.
-  std::vector<double> medians_of(uint64_t samples, uint64_t bytes) {
-    std::vector<std::vector<double>> times(comms_.size(), std::vector<double>(samples));
-    for (uint64_t turn = 0; turn < samples * comms_.size(); ++turn) {
-      // The order has no period, so it cannot fall into step with that of MPI's own buffers.
-      const size_t which = (turn + std::popcount(turn / comms_.size())) % comms_.size();
-      MPI_Barrier(MPI_COMM_WORLD);
-      const auto start = std::chrono::steady_clock::now();
-      for (uint64_t i = 0; i < options_.batch; ++i) {
-        call(bytes, comms_[which]);
-      }
-      const std::chrono::duration<double, std::micro> taken =
-          std::chrono::steady_clock::now() - start;
-      times[which][turn / comms_.size()] = taken.count() / static_cast<double>(options_.batch);
-    }
-    std::vector<double> medians;
-    for (const std::vector<double>& mine : times) {
-      std::vector<double> slowest(samples);
-      MPI_Reduce(mine.data(), slowest.data(), static_cast<int>(samples), MPI_DOUBLE, MPI_MAX, 0,
-                 MPI_COMM_WORLD);
-      std::sort(slowest.begin(), slowest.end());
-      medians.push_back(slowest[samples / 2]);
-    }
-    return medians;
-  }
-
-  std::vector<double> measure(uint64_t bytes) {
-    constexpr double kMicrosecondsPerSize = 2e5;
-    double estimate = medians_of(1, bytes)[0] * static_cast<double>(options_.batch);
-    MPI_Bcast(&estimate, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
-    const auto fitting =
-        static_cast<uint64_t>(std::clamp(kMicrosecondsPerSize / estimate, 5.0, 1000.0));
-    return medians_of(options_.samples != 0 ? options_.samples : fitting, bytes);
-  }
-
   void print_heading() const {
     if (rank_ != 0) {
       return;
     }
+    std::string rivals;
+    for (std::string name : options_.rivals) {
+      std::replace(name.begin(), name.end(), ',', '+');
+      rivals += options_.csv ? ',' + name + "_us" : "  " + name + " (us)";
+    }
     if (options_.csv) {
       std::printf("bytes,count,type,op,ranks,time_us,algbw_gbs,busbw_gbs,wrong%s\n",
-                  options_.versus_stock ? ",stock_us" : "");
+                  rivals.c_str());
       return;
     }
     std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> mpi{};
@@ -161,8 +120,7 @@ private:
                 options_.memory == Memory::host ? "host memory" : gpu_->name().c_str(),
                 options_.kernel_between ? ", with a kernel before each call" : "");
     std::printf("#%11s %11s %7s %4s %12s %11s %11s %6s%s\n", "bytes", "count", "type", "op",
-                "time (us)", "alg (GB/s)", "bus (GB/s)", "wrong",
-                options_.versus_stock ? "   stock (us)" : "");
+                "time (us)", "alg (GB/s)", "bus (GB/s)", "wrong", rivals.c_str());
   }
 
   void print_row(uint64_t bytes, const std::vector<double>& times, uint64_t wrong) const {
@@ -183,8 +141,9 @@ private:
       std::printf("%12lu %11lu %7s %4s %12.2f %11.3f %11.3f %6lu", bytes, count, type.c_str(),
                   op.c_str(), microseconds, algorithm_rate, bus_rate, wrong);
     }
-    if (options_.versus_stock) {
-      std::printf(options_.csv ? ",%.3f" : " %12.2f", times[1]);
+    for (size_t i = 1; i < times.size(); ++i) {
+      std::printf(options_.csv ? ",%*.3f" : "%*.2f",
+                  options_.csv ? 0 : static_cast<int>(options_.rivals[i - 1].size()) + 7, times[i]);
     }
     std::puts("");
     (void)std::fflush(stdout);
@@ -202,37 +161,20 @@ private:
   std::optional<NcclPeer> nccl_;
 };
 
-int bench(int argc, char** argv, int rank, int ranks) {
-  // Every rank reads the same arguments, so one speaks for all.
-  try {
+} // namespace
+
+int run_bench(int argc, char** argv) {
+  return run_with_mpi([&](int rank, int ranks) {
     std::string help;
     const std::optional<BenchOptions> options = parse_bench_options(argc, argv, help);
     if (!options) {
       std::cout << (rank == 0 ? help : "");
       return 0;
     }
-    if (!Bench(*options, rank, ranks).run()) {
-      std::cerr << "collgpu: some results were wrong\n";
-      return 1;
-    }
-    return 0;
-  } catch (const UsageError& error) {
-    std::cerr << (rank == 0 ? "collgpu: " + std::string(error.what()) + '\n' : "");
-    return kUsageStatus;
-  }
-}
-
-} // namespace
-
-int run_bench(int argc, char** argv) {
-  int rank = 0;
-  int ranks = 0;
-  MPI_Init(nullptr, nullptr);
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  const int status = bench(argc, argv, rank, ranks);
-  MPI_Finalize();
-  return status;
+    const bool all_right = Bench(*options, rank, ranks).run();
+    std::cerr << (all_right ? "" : "collgpu: some results were wrong\n");
+    return all_right ? 0 : 1;
+  });
 }
 
 } // namespace collgpu::tools

@@ -1,7 +1,9 @@
 #include "tools/bench_options.h"
 
+#include "hier/forced.h"
 #include "tools/options.h"
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <sstream>
@@ -31,16 +33,10 @@ std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::stri
   uint64_t smallest = 16;
   uint64_t largest = 256 << 20;
   uint64_t factor = 16;
-  const auto number = [](uint64_t& target, uint64_t least, uint64_t most) {
-    return [&target, least, most](const std::string& text) {
-      target = parse_number(text, least, most);
-    };
-  };
-  const auto flag = [](bool& target) { return [&target](const std::string&) { target = true; }; };
   const std::vector<Option> options{
-      {"min", "BYTES", "smallest size (16)", number(smallest, 1, kMostBytes)},
-      {"max", "BYTES", "largest size (256M)", number(largest, 1, kMostBytes)},
-      {"factor", "N", "step between sizes (16)", number(factor, 2, 1 << 20)},
+      {"min", "BYTES", "smallest size (16)", number_option(smallest, 1, kMostBytes)},
+      {"max", "BYTES", "largest size (256M)", number_option(largest, 1, kMostBytes)},
+      {"factor", "N", "step between sizes (16)", number_option(factor, 2, 1 << 20)},
       {"sizes", "BYTES,...", "these sizes instead",
        [&](const std::string& text) {
          std::istringstream list(text);
@@ -57,17 +53,20 @@ std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::stri
       {"prelude", "WHAT", "before timing host buffers: none (default), cuda or device-call",
        [&](const std::string& text) { chosen.prelude = parse_name(text, kPreludes).value; }},
       {"offset", "BYTES", "start this far into the allocations (0)",
-       number(chosen.offset, 0, 1 << 20)},
-      {"in-place", nullptr, "pass MPI_IN_PLACE", flag(chosen.in_place)},
+       number_option(chosen.offset, 0, 1 << 20)},
+      {"in-place", nullptr, "pass MPI_IN_PLACE", flag_option(chosen.in_place)},
       {"kernel", nullptr, "time a step: a small kernel on each rank, then the call",
-       flag(chosen.kernel_between)},
-      {"nccl", nullptr, "time ncclAllReduce and a stream wait instead", flag(chosen.nccl)},
-      {"versus-stock", nullptr,
-       "on host buffers, take turns with a communicator that lacks coll/gpu",
-       flag(chosen.versus_stock)},
-      {"samples", "N", "per size (5 to 1000, as fit in 0.2 s)", number(chosen.samples, 1, 1 << 24)},
-      {"batch", "N", "calls back to back in each sample (1)", number(chosen.batch, 1, 1 << 24)},
-      {"csv", nullptr, "print CSV", flag(chosen.csv)},
+       flag_option(chosen.kernel_between)},
+      {"nccl", nullptr, "time ncclAllReduce and a stream wait instead", flag_option(chosen.nccl)},
+      {"versus", "NAME", "also time this algorithm or, on host buffers, stock; may be repeated",
+       [&](const std::string& text) {
+         chosen.rivals.push_back(text == "stock" ? text : hier::Forced::parse(text).text());
+       }},
+      {"samples", "N", "per size (5 to 1000, as fit in 0.2 s)",
+       number_option(chosen.samples, 1, 1 << 24)},
+      {"batch", "N", "calls back to back in each sample (1)",
+       number_option(chosen.batch, 1, 1 << 24)},
+      {"csv", nullptr, "print CSV", flag_option(chosen.csv)},
   };
   if (!parse_options(argc, argv, options)) {
     help = "Usage: mpirun [OPTIONS] [collgpu exec] collgpu bench [OPTIONS]\n\n"
@@ -96,8 +95,9 @@ std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::stri
   if (chosen.nccl && chosen.memory == Memory::host) {
     throw UsageError("NCCL does not take host memory");
   }
-  if (chosen.versus_stock && chosen.memory != Memory::host) {
-    throw UsageError("--versus-stock needs --memory host");
+  if (std::count(chosen.rivals.begin(), chosen.rivals.end(), "stock") != 0 &&
+      chosen.memory != Memory::host) {
+    throw UsageError("--versus stock needs --memory host");
   }
   return chosen;
 }

@@ -13,6 +13,7 @@ enum class Prelude { none, cuda, device_call };
 
 struct BenchOptions {
   std::vector<uint64_t> sizes;
+  std::vector<std::string> rivals; ///< See communicator_for.
   const Element* element = elements().data();
   const Operation* operation = operations().data();
   Memory memory = Memory::device;
@@ -23,7 +24,6 @@ struct BenchOptions {
   bool in_place = false;
   bool kernel_between = false;
   bool nccl = false;
-  bool versus_stock = false;
   bool csv = false;
 };
 

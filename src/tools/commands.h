@@ -7,14 +7,17 @@
 namespace collgpu::tools {
 
 /// The command line is wrong.
-class UsageError : public std::runtime_error {
+class UsageError : public std::invalid_argument {
 public:
-  using std::runtime_error::runtime_error;
+  using std::invalid_argument::invalid_argument;
 };
 
 constexpr int kUsageStatus = 2;
 
 int run_exec(int argc, char** argv);
 int run_bench(int argc, char** argv);
+int run_info(int argc, char** argv);
+int run_plan(int argc, char** argv);
+int run_tune(int argc, char** argv);
 
 } // namespace collgpu::tools

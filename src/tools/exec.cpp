@@ -1,12 +1,10 @@
-// collgpu exec: points Open MPI at the component from inside each rank's own environment, which
-// works under every launcher and packaging.
+// collgpu exec: runs a program with the component.
 #include "tools/commands.h"
+#include "tools/component.h"
 
 #include <unistd.h>
 
-#include <cstdlib>
 #include <cstring>
-#include <filesystem>
 #include <iostream>
 
 namespace collgpu::tools {
@@ -23,21 +21,7 @@ int run_exec(int argc, char** argv) {
     throw UsageError("exec needs a program to run");
   }
 
-  // Relative to this program, so that an installation can be moved.
-  namespace fs = std::filesystem;
-  const fs::path folder =
-      (fs::read_symlink("/proc/self/exe").parent_path() / COLLGPU_BIN_TO_COMPONENT)
-          .lexically_normal();
-  if (!fs::exists(folder / "mca_coll_gpu.so")) {
-    throw std::runtime_error("mca_coll_gpu.so is not in " + folder.string() + "; run make install");
-  }
-  const char* variable = "OMPI_MCA_mca_base_component_path";
-  const char* others = std::getenv(variable);
-  const std::string path =
-      folder.string() + ':' +
-      (others != nullptr && *others != '\0' ? others : "SYSTEM_DEFAULT:USER_DEFAULT");
-  setenv(variable, path.c_str(), 1);
-
+  point_at_component();
   execvp(*program, program);
   const int error = errno;
   std::cerr << "collgpu: cannot run " << *program << ": " << std::strerror(error) << '\n';

@@ -32,7 +32,7 @@ bool parse_options(int argc, char** argv, const std::vector<Option>& options) {
     const std::string value = optarg != nullptr ? optarg : "";
     try {
       options[index].set(value);
-    } catch (const UsageError& error) {
+    } catch (const std::invalid_argument& error) {
       throw UsageError(std::string("--") + options[index].name + " is \"" + value +
                        "\": " + error.what());
     }

@@ -23,19 +23,37 @@ void* checked(ucs_status_ptr_t request, const char* function) {
 }
 
 /// Naming the memory type saves UCX from asking CUDA about every buffer.
-ucp_request_param_t in_host_memory() {
+ucp_request_param_t describe(const Message& message) {
   ucp_request_param_t parameters{};
   parameters.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE;
-  parameters.memory_type = UCS_MEMORY_TYPE_HOST;
+  parameters.memory_type = message.within != nullptr ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST;
+#if UCP_API_VERSION >= UCP_VERSION(1, 14) // Before that, UCX finds the registration in its cache.
+  if (message.within != nullptr) {
+    parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+    parameters.memh = message.within->handle();
+  }
+#endif
   return parameters;
 }
 
-ucp_context_h create_context() {
+ucp_context_h create_context(const std::vector<std::string>& nics) {
+  ucp_config_t* read = nullptr;
+  check(ucp_config_read(nullptr, nullptr, &read), "ucp_config_read");
+  const std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)> config(read, ucp_config_release);
+  if (!nics.empty()) {
+    std::string devices;
+    for (const std::string& nic : nics) {
+      devices.append(devices.empty() ? "" : ",").append(nic).append(":1");
+    }
+    check(ucp_config_modify(read, "NET_DEVICES", devices.c_str()), "ucp_config_modify");
+    check(ucp_config_modify(read, "MAX_RNDV_RAILS", std::to_string(nics.size()).c_str()),
+          "ucp_config_modify");
+  }
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
   parameters.features = UCP_FEATURE_TAG;
   ucp_context_h context = nullptr;
-  check(ucp_init(&parameters, nullptr, &context), "ucp_init");
+  check(ucp_init(&parameters, read, &context), "ucp_init");
   return context;
 }
 
@@ -49,6 +67,28 @@ ucp_worker_h create_worker(ucp_context_h context) {
 }
 
 } // namespace
+
+DeviceMemory::DeviceMemory(Worker& worker, void* data, size_t bytes) : worker_(worker) {
+  const std::scoped_lock lock(worker.mutex_);
+  ucp_context_attr_t known{};
+  known.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES;
+  check(ucp_context_query(worker.context_.get(), &known), "ucp_context_query");
+  if ((known.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) == 0) {
+    throw std::runtime_error("this UCX is built without CUDA, or UCX_TLS leaves out cuda_copy");
+  }
+  ucp_mem_map_params_t parameters{};
+  parameters.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                          UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE;
+  parameters.address = data;
+  parameters.length = bytes;
+  parameters.memory_type = UCS_MEMORY_TYPE_CUDA;
+  check(ucp_mem_map(worker.context_.get(), &parameters, &handle_), "ucp_mem_map");
+}
+
+DeviceMemory::~DeviceMemory() {
+  const std::scoped_lock lock(worker_.mutex_);
+  ucp_mem_unmap(worker_.context_.get(), handle_);
+}
 
 bool Transfer::done() {
   if (!request_) {
@@ -74,8 +114,8 @@ void Peer::check() const {
   ucx::check(static_cast<ucs_status_t>(status_.load()), "the UCX connection to another node");
 }
 
-Worker::Worker()
-    : context_(create_context(), ucp_cleanup),
+Worker::Worker(const std::vector<std::string>& nics)
+    : context_(create_context(nics), ucp_cleanup),
       worker_(create_worker(context_.get()), ucp_worker_destroy) {
   ucp_address_t* address = nullptr;
   size_t length = 0;
@@ -125,25 +165,28 @@ void Worker::connect(Peer& peer) {
   check(ucp_ep_create(worker_.get(), &parameters, &peer.endpoint_), "ucp_ep_create");
 }
 
-Transfer Worker::send(Peer& peer, uint64_t tag, const void* data, size_t bytes) {
+Transfer Worker::send(Peer& peer, uint64_t tag, Message message) {
   const std::scoped_lock lock(mutex_);
   if (peer.endpoint_ == nullptr) {
     connect(peer);
   }
-  const ucp_request_param_t parameters = in_host_memory();
+  const ucp_request_param_t parameters = describe(message);
   const char* function = "ucp_tag_send_nbx";
-  return {*this, checked(ucp_tag_send_nbx(peer.endpoint_, data, bytes, tag, &parameters), function),
+  return {*this,
+          checked(ucp_tag_send_nbx(peer.endpoint_, message.data, message.bytes, tag, &parameters),
+                  function),
           function};
 }
 
-Transfer Worker::receive(uint64_t tag, void* data, size_t bytes) {
+Transfer Worker::receive(uint64_t tag, Message message) {
   const std::scoped_lock lock(mutex_);
-  const ucp_request_param_t parameters = in_host_memory();
+  const ucp_request_param_t parameters = describe(message);
   const char* function = "ucp_tag_recv_nbx";
-  return {
-      *this,
-      checked(ucp_tag_recv_nbx(worker_.get(), data, bytes, tag, kWholeTag, &parameters), function),
-      function};
+  return {*this,
+          checked(ucp_tag_recv_nbx(worker_.get(), message.data, message.bytes, tag, kWholeTag,
+                                   &parameters),
+                  function),
+          function};
 }
 
 bool Worker::has_message(uint64_t tag) {

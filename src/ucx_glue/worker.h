@@ -8,15 +8,39 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <string>
 #include <vector>
 
 struct ucp_context;
 struct ucp_worker;
 struct ucp_ep;
+struct ucp_mem;
 
 namespace collgpu::ucx {
 
 class Worker;
+
+/// Device memory that is registered with UCX. Drop it before the memory is freed.
+class DeviceMemory {
+public:
+  /// Throws if this UCX cannot take it. Its context must be current.
+  DeviceMemory(Worker& worker, void* data, size_t bytes);
+  ~DeviceMemory();
+  DeviceMemory(const DeviceMemory&) = delete;
+  DeviceMemory& operator=(const DeviceMemory&) = delete;
+
+  [[nodiscard]] ucp_mem* handle() const { return handle_; }
+
+private:
+  Worker& worker_;
+  ucp_mem* handle_ = nullptr;
+};
+
+struct Message {
+  void* data = nullptr;
+  size_t bytes = 0;
+  const DeviceMemory* within = nullptr; ///< Null for host memory.
+};
 
 /// A send or a receive in flight. Dropping it cancels what can be cancelled.
 class Transfer {
@@ -55,7 +79,8 @@ private:
 /// Any thread may call any function.
 class Worker {
 public:
-  Worker();
+  /// Uses only the named RDMA devices, if any are named.
+  explicit Worker(const std::vector<std::string>& nics);
   ~Worker();
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
@@ -63,14 +88,15 @@ public:
   [[nodiscard]] std::span<const std::byte> address() const { return address_; }
   Peer& peer(uint64_t process_id, std::span<const std::byte> address);
 
-  Transfer send(Peer& peer, uint64_t tag, const void* data, size_t bytes);
-  Transfer receive(uint64_t tag, void* data, size_t bytes);
+  Transfer send(Peer& peer, uint64_t tag, Message message);
+  Transfer receive(uint64_t tag, Message message);
   [[nodiscard]] bool has_message(uint64_t tag);
   /// Does nothing if another thread is in UCX. Gives the number of events.
   unsigned progress();
 
 private:
   friend class Transfer;
+  friend class DeviceMemory;
 
   void connect(Peer& peer);
 

@@ -18,6 +18,17 @@ int gpu_count() { return std::stoi(setting("EMULATED_GPUS", "1")); }
 
 bool under_mps() { return setting("EMULATED_MPS", "0") == "1"; }
 
+unsigned most_blocks(unsigned resident) {
+  return std::stoul(setting("EMULATED_MOST_BLOCKS", std::to_string(resident).c_str()));
+}
+
+std::string bus_id_of(int device) {
+  constexpr size_t kLength = 12;
+  const std::string list = setting("EMULATED_BUS_IDS", "");
+  return list.empty() ? "ffff:ff:00." + std::to_string(device)
+                      : list.substr(device * (kLength + 1), kLength);
+}
+
 char link_between(int from, int to) {
   const std::string matrix = setting("EMULATED_P2P", "");
   return matrix.empty() ? '1' : matrix.at(from * (gpu_count() + 1) + to);

@@ -1,10 +1,10 @@
 // The part of the CUDA driver's interface that the product and its tests use.
 #include "device/pointer.h"
 #include "tests/emulator/configuration.h"
-#include "tests/emulator/free_hook.h"
 #include "tests/emulator/kernels.h"
 #include "tests/emulator/memory.h"
 #include "tests/emulator/stream.h"
+#include "tests/emulator/ucx.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -124,6 +124,13 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) { return give(device, ordina
 CUresult cuDeviceGetName(char* name, int length, CUdevice) {
   std::strncpy(name, "an emulated GPU", length);
   return CUDA_SUCCESS;
+}
+CUresult cuDeviceGetPCIBusId(char* text, int length, CUdevice device) {
+  std::strncpy(text, bus_id_of(device).c_str(), length - 1);
+  return CUDA_SUCCESS;
+}
+CUresult cuDeviceCanAccessPeer(int* can, CUdevice from, CUdevice to) {
+  return give(can, link_between(from, to) != '0');
 }
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
   *uuid = {};
@@ -323,8 +330,9 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned
       launch_fill(stream_of(stream), arguments);
       return;
     }
-    if (blocks == 0 || blocks > kMultiprocessors * collgpu::kernels::kBlocksPerMultiprocessor) {
-      fault("a grid is empty, or not resident at once");
+    if (blocks == 0 ||
+        blocks > most_blocks(kMultiprocessors * collgpu::kernels::kBlocksPerMultiprocessor)) {
+      fault("a grid is empty, or too large");
     }
     collgpu::kernels::Launch launch{};
     std::memcpy(&launch, extra[1], *static_cast<size_t*>(extra[3]));

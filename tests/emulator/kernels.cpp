@@ -24,7 +24,6 @@ public:
       : block_(block), blocks_(blocks), threads_(threads), seen_(seen) {}
 
   [[nodiscard]] unsigned block() const { return block_; }
-  [[nodiscard]] unsigned blocks() const { return blocks_; }
   [[nodiscard]] unsigned threads() const { return threads_; }
   static void pause() { std::this_thread::yield(); }
 

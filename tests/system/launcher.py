@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+TOPOLOGIES = Path(__file__).resolve().parent.parent / "topologies"
 RIGS = Path(__file__).resolve().parent.parent / "rigs"
 REPORT_LINE = re.compile(r"^coll-gpu +\d+  allreduce +(\S+) +(\d+) +(\d+) +[\d.]+ *(.*)$", re.M)
 
@@ -58,6 +59,13 @@ class Launcher:
     @property
     def collgpu(self):
         return self.build / "prefix/bin/collgpu"
+
+    def tool(self, *arguments, **options):
+        command = [str(word) for word in (self.collgpu, *arguments)]
+        done = subprocess.run(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+        )
+        return Result(done.returncode, done.stdout)
 
     def gtest(self, machine, only="-Alone.*:Huge.*", wrapper=(), **options):
         program = [self.build / "tests/mpi_tests", f"--gtest_filter={only}", "--gtest_color=no"]

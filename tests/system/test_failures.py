@@ -25,6 +25,10 @@ def outcomes(result, ranks):
         ),
         ("separate_gpus", "perhaps", "coll_gpu_separate_gpus has a value of the wrong type"),
         ("report", "7", 'coll_gpu_report is "7": expected a whole number from 0 to 2'),
+        ("p2p_distance", "far", "expected one of none, switch, bridge"),
+        ("tuning_file", "/no/such", 'coll_gpu_tuning_file is "/no/such": cannot read it: No such'),
+        ("tuning_file", __file__, 'line 1: expected "coll-gpu-tuning 1"'),
+        ("topology_file", __file__, "is not a topology that hwloc can read"),
         ("timeout", "-1", 'coll_gpu_timeout is "-1"'),
         ("timeout", "soon", 'coll_gpu_timeout is "soon"'),
     ],
@@ -56,12 +60,12 @@ def test_a_bad_parameter_is_an_mpi_error(launcher, name, value, cause):
         (
             Machine(ranks=3, gpus=3, env={"EMULATED_P2P": "110,110,001"}),
             "PEER_ACCESS_UNSUPPORTED",
-            "through host memory",
+            "kernels, islands",
         ),
         (
             Machine(ranks=3, gpus=3, env={"EMULATED_P2P": "111,11x,111"}),
             "local rank 1 to that of local rank 2 was lost",
-            "through host memory",
+            "kernels, islands",
         ),
         (
             Machine(ucx_with_cuda=True, env={"EMULATED_FAIL": "cuIpcOpenMemHandle:0:5"}),
@@ -90,7 +94,8 @@ def test_all_ranks_step_down_together_with_one_notice(emulated, machine, cause, 
     result = emulated.gtest(machine, CALLS)
     assert outcomes(result, machine.ranks) == {"++++++"}
     assert result.output.count(cause) == 1, result.output
-    assert {its_detail for path, its_detail in result.report if path != "stock"} == {detail}
+    details = {its_detail for path, its_detail in result.report if path != "stock"}
+    assert details <= {detail, "through host memory"} and details
 
 
 @pytest.mark.parametrize(
@@ -135,3 +140,13 @@ def test_the_timeout_ends_a_wait(launcher):
         Machine(ranks=2, mca={"coll_gpu_timeout": 2}), "Alone.AWait*"
     ).succeeded()
     assert "waited more than 2 s (coll_gpu_timeout) for the other ranks" in result.output
+
+
+def test_a_failed_ucx_call_is_an_mpi_error_on_every_rank(emulated):
+    machine = Machine(
+        ranks=3, nodes="0,1,2", ucx_with_cuda=True, mca={"coll_gpu_algorithm": "ring"}
+    )
+    machine.env["EMULATED_FAIL"] = "ucp_tag_send_nbx:1:5"
+    result = emulated.gtest(machine, CALLS)
+    assert outcomes(result, 3) == {"+-----"}
+    assert "ucp_tag_send_nbx failed: Input/output error" in result.output

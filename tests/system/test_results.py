@@ -104,8 +104,10 @@ def test_above_four_gibibytes(real, machine):
     assert real.gtest(machine, "Huge.*").succeeded_quietly().paths(KERNELS)
 
 
-@pytest.mark.parametrize("tool", ["memcheck", "synccheck", "initcheck"])
-def test_kernels_under_compute_sanitizer(real, tool):
+# initcheck would not see what other processes write, and racecheck is about shared memory only.
+@pytest.mark.parametrize("algorithm", ["one_shot", "two_shot"])
+@pytest.mark.parametrize("tool", ["memcheck", "synccheck"])
+def test_kernels_under_compute_sanitizer(real, tool, algorithm):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("needs compute-sanitizer")
     sanitizer = [
@@ -117,8 +119,8 @@ def test_kernels_under_compute_sanitizer(real, tool):
         "--report-api-errors",
         "no",
     ]
-    result = real.gtest(
-        Machine(ranks=2, gpus=2), "Results.AnyCount:Results.Align*:Results.*OfC", sanitizer
-    ).succeeded()
+    machine = Machine(ranks=2, gpus=2, mca=forcing(algorithm, coll_gpu_timeout=10))
+    tests = "Results.AnyCount:Results.Align*:Results.*OfC:Results.Messages*"
+    result = real.gtest(machine, tests, sanitizer).succeeded()
     assert result.output.count("ERROR SUMMARY: 0 errors") == 2, result.output
-    assert result.paths(KERNELS) >= {"one_shot", "two_shot"}
+    assert algorithm in result.paths(KERNELS)

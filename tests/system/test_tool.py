@@ -1,10 +1,11 @@
 """The collgpu program."""
 
 import csv
-import subprocess
+import os
+import re
 
 import pytest
-from launcher import Machine
+from launcher import TOPOLOGIES, Machine
 
 
 def bench(launcher, machine, *options):
@@ -57,10 +58,95 @@ def test_bench_notices_wrong_results(launcher):
         (["bench", "--sizes", "16G"], 2, "more elements than an MPI count"),
         (["bench", "--type", "half"], 2, "expected one of float, double"),
         (["bench", "--type"], 2, "--type needs a value"),
+        (["plan"], 2, "plan needs --topology"),
+        (["plan", "--topology", "/no/such"], 1, "cannot read /no/such"),
+        (["plan", "--nodes", "0"], 2, '--nodes is "0"'),
+        (["info", "--dump", "/no/such/file"], 1, "cannot write /no/such/file"),
+        (["tune", "--help"], 0, "--output"),
         (["bench", "--fast"], 2, "--fast is not an option"),
     ],
 )
 def test_command_line(launcher, arguments, status, message):
-    done = subprocess.run([launcher.collgpu, *arguments], capture_output=True, text=True)
-    assert done.returncode == status
-    assert message in done.stdout + done.stderr
+    result = launcher.tool(*arguments)
+    assert result.status == status
+    assert message in result.output
+
+
+def test_plan_prints_a_ladder_or_one_size(launcher):
+    plan = ["plan", "--topology", TOPOLOGIES / "cube-mesh.xml", "--nodes", 64]
+    ladder = re.findall(
+        r"^ +(\d+) +\S+\+(\S+) +\d+ +([\d.]+)", launcher.tool(*plan).succeeded().output, re.M
+    )
+    assert [int(size) for size, _, _ in ladder] == [16 << 2 * step for step in range(14)]
+    assert (ladder[0][1], ladder[-1][1]) == ("recursive_doubling", "ring")
+    assert float(ladder[0][2]) < float(ladder[8][2]) < float(ladder[-1][2])
+    assert re.findall(r"^ +(\d+) ", launcher.tool(*plan, "--bytes", "3M").output, re.M) == [
+        "3145728"
+    ]
+
+
+@pytest.mark.parametrize(("algorithm", "edges"), [("ring", 7), ("tree", 2 * 2 * 6)])
+def test_plan_draws_rings_and_trees(launcher, algorithm, edges):
+    plan = ["plan", "--topology", TOPOLOGIES / "h100-nvswitch.xml", "--nodes", 7, "--bytes", "1G"]
+    graph = (
+        launcher.tool(*plan, "--graphviz", "--algorithm", f"two_shot,{algorithm}")
+        .succeeded()
+        .output
+    )
+    assert graph.startswith("digraph {")
+    assert len(re.findall(r"node\d -> node\d", graph)) == edges
+    assert len(re.findall(r"gpu\d -> gpu\d", graph)) == 8 * 7
+
+
+def test_info_describes_a_file(launcher):
+    output = launcher.tool("info", "--topology", TOPOLOGIES / "cube-mesh.xml").succeeded().output
+    assert re.search(
+        r"^GPU0 0000:11:00.0 +- +NVLink 25 +NVLink 25 +NVLink 50 +NVLink 50 +system", output, re.M
+    )
+    assert re.search(r"^mlx5_1 +package +package +switch \* +switch \* +system", output, re.M)
+    assert output.count("Ring:") == 6
+
+
+def test_info_describes_this_node_and_dumps_it(launcher, tmp_path):
+    output = launcher.tool("info", "--dump", tmp_path / "node.xml").succeeded().output
+    assert "Open MPI loads the component: yes" in output
+    assert "P2P: " in output and "GPUDirect RDMA" in output
+    assert output.startswith(
+        launcher.tool("info", "--topology", tmp_path / "node.xml").succeeded().output
+    )
+
+
+@pytest.mark.parametrize("obstacle", ["excluded", "another Open MPI"])
+def test_info_says_when_the_component_is_not_loaded(launcher, obstacle):
+    preload = {"LD_PRELOAD": str(launcher.build / "tests/rigs/other_abi.so")}
+    result = launcher.tool(
+        "info", env=os.environ | ({"OMPI_MCA_coll": "^gpu"} if obstacle == "excluded" else preload)
+    )
+    assert result.status == 1
+    assert "Open MPI loads the component: no" in result.output
+
+
+def test_info_names_gpus_without_peer_access(emulated):
+    gpus = {
+        "EMULATED_GPUS": "3",
+        "EMULATED_P2P": "110,111,011",
+        "LD_LIBRARY_PATH": str(emulated.build / "tests/emulator"),
+    }
+    output = emulated.tool("info", env=os.environ | gpus).succeeded().output
+    assert "between\n  ffff:ff:00.0 and ffff:ff:00.2\nGPUDirect" in output
+
+
+@pytest.mark.parametrize("nodes", ["", "0,0,1,1"], ids=["one node", "two nodes"])
+def test_tune_writes_a_file_that_is_followed(launcher, tmp_path, nodes):
+    file = tmp_path / "my cluster.tuning"
+    machine = Machine(gpus=4, nodes=nodes)
+    launcher.run(machine, [launcher.collgpu, "tune", "--max", "1K", "--output", file]).succeeded()
+    text = file.read_text()
+    assert text.startswith("coll-gpu-tuning 1\n") and text.endswith("end\n")
+    assert ("lane-gbs" in text) == bool(nodes)
+
+    algorithm = "tree" if nodes else "gpu_ring"
+    file.write_text(re.sub(r"(from-bytes \d+) .*", rf"\1 {algorithm}", text))
+    machine.mca["coll_gpu_tuning_file"] = file
+    result = bench(launcher, machine, "--sizes", "16").succeeded()
+    assert any(path.endswith(algorithm) for path, _ in result.report), result.output

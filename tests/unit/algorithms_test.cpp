@@ -12,11 +12,16 @@ using namespace hier;
 
 /// Checks every choice for a size. Nodes take different candidates, as they may in a real call.
 void check_all(const Hierarchy& hierarchy, int gpus_per_node, uint64_t bytes,
-               const std::vector<NetworkChoice>& networks, std::set<const void*>& rows) {
+               const std::vector<NetworkChoice>& networks, std::set<const void*>& rows,
+               int gpus_per_island = 0) {
   const Planner planner(hierarchy, {}, engine::fits_kernel);
   std::vector<NodeGpus> gpus;
   for (const int node : first_ranks(hierarchy.nodes())) {
     gpus.push_back(node_with(gpus_per_node, hierarchy.node_size(node)));
+    if (gpus_per_island != 0) {
+      gpus.back() = rewire(
+          gpus.back(), [&](int a, int b) { return a / gpus_per_island == b / gpus_per_island; });
+    }
   }
   for (const NetworkChoice& network : networks) {
     std::vector<std::vector<Choice>> candidates;
@@ -32,7 +37,8 @@ void check_all(const Hierarchy& hierarchy, int gpus_per_node, uint64_t bytes,
         choices.push_back(own[(turn + choices.size()) % own.size()]);
         rows.insert({choices.back().node, choices.back().network});
       }
-      const bool grouped = choices[0].delegates && gpus_per_node > 1;
+      const bool grouped = (choices[0].delegates && gpus_per_node > 1) || choices[0].in_islands ||
+                           choices[0].node->actors == Actors::ring;
       const Expectations expectations{.in_place = (turn + hierarchy.ranks() + bytes / 4) % 2 == 0,
                                       .rank_order = hierarchy.nodes() == 1 && !grouped};
       ASSERT_EQ(find_fault(hierarchy, plan_all(hierarchy, choices, gpus, bytes), expectations), "")
@@ -79,6 +85,22 @@ TEST(Algorithms, AreRightAcrossEvenUnevenAndInterleavedNodes) {
   }
   for (const NetworkAlgorithm& row : network_algorithms()) {
     EXPECT_TRUE(rows.contains(&row)) << row.name << " was never checked";
+  }
+}
+
+TEST(Algorithms, AreRightOnPcieAndInIslands) {
+  std::set<const void*> rows;
+  for (int ranks = 2; ranks <= 16; ++ranks) {
+    for (const int gpus : std::set{ranks, std::min(ranks, 3)}) {
+      for (const int island : {1, 2, 3, 16}) {
+        check_all(cluster(1, ranks), gpus, ranks > 6 ? 100 * KiB + 8 : 30 * MiB + 4, {{}}, rows,
+                  island);
+        for (const int lanes : {1, ranks}) {
+          check_all(cluster(3, ranks), gpus, 13 * KiB + 4,
+                    {{&network_algorithms()[ranks % 3], lanes, {4 * KiB, 2}}}, rows, island);
+        }
+      }
+    }
   }
 }
 

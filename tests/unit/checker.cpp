@@ -244,8 +244,10 @@ private:
     const auto on_host = count([](auto& o) { return o.buffer == Buffer::host_scratch; });
     const int me = hierarchy_.local_rank_of(rank);
     if (step.action != Action::move) {
-      require(on_host == 1 && operands[0].owner == me,
-              "a message is not in the rank's own host scratch");
+      require(operands[0].owner == me &&
+                  (on_host == 1 ||
+                   (operands[0].buffer == Buffer::device_scratch && plans_[rank].uses_kernels)),
+              "a message is not in the rank's own scratch");
     } else if (!plans_[rank].uses_kernels || on_host == std::ssize(operands)) {
       const auto own = count([&](auto& o) { return in_message(o.buffer) && o.owner == me; });
       require(step.destinations == 1 &&

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/lowering.h"
+#include "hier/link_graph.h"
 #include "hier/planner.h"
 #include "tests/unit/checker.h"
 
@@ -31,6 +32,23 @@ inline hier::NodeGpus node_with(int gpus, int ranks) {
   for (const int rank : hier::first_ranks(ranks)) {
     node.gpu_of.push_back(rank % gpus);
   }
+  node.gpudirect = true;
+  node.links.resize(static_cast<size_t>(ranks) * ranks);
+  lay_out(node);
+  return node;
+}
+
+/// Links two GPUs by PCIe if `reach` says so, and otherwise not at all.
+template <class Reach> hier::NodeGpus rewire(hier::NodeGpus node, Reach reach) {
+  for (size_t pair = 0; pair < node.links.size(); ++pair) {
+    const int from = node.gpu_of[pair / node.gpu_of.size()];
+    const int to = node.gpu_of[pair % node.gpu_of.size()];
+    if (from != to) {
+      node.links[pair] = reach(from, to) ? hier::PeerLink{hier::LinkKind::pcie, 32}
+                                         : hier::PeerLink{hier::LinkKind::none, 0};
+    }
+  }
+  lay_out(node);
   return node;
 }
 

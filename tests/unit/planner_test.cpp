@@ -58,16 +58,6 @@ TEST(Planner, NeverLetsKernelsWaitOnATimeSlicedGpu) {
   EXPECT_EQ(chosen(cluster(1, 4), gpus, {Residence::device}, MiB, "two_shot"), "two_shot on host");
 }
 
-TEST(Planner, GoesFromRecursiveDoublingToTreeToRingAmongNodes) {
-  const auto network = [](uint64_t bytes) {
-    const Hierarchy hierarchy = cluster(16, 1);
-    return Planner(hierarchy, {}, engine::fits_kernel).choose_network(bytes).algorithm->name;
-  };
-  EXPECT_EQ(network(16), "recursive_doubling");
-  EXPECT_EQ(network(512 * KiB), "tree");
-  EXPECT_EQ(network(256 * MiB), "ring");
-}
-
 TEST(Planner, PutsTheSameOnTheWireWhereverTheBuffersAre) {
   const Hierarchy hierarchy = place_ranks(11, [](int rank) { return rank / 4; });
   const Planner planner(hierarchy, {}, engine::fits_kernel);

@@ -21,10 +21,10 @@ void write_one_shot(ProgramBuilder& program, const Job& job) {
     inboxes.push_back(job.slot(tile, me, i, pitch));
   }
   program.move(tile, job.served(Buffer::input), outboxes);
-  job.exchange_among_actors(program, 1);
+  job.exchange_within_island(program, 1);
   program.move(tile, inboxes, job.served(Buffer::output));
   if (job.tiling.rounds() > 1) {
-    job.exchange_among_actors(program, 2);
+    job.exchange_within_island(program, 2);
   }
 }
 

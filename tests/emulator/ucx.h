@@ -1,4 +1,4 @@
-// Stands in for the hooks that a UCX built with CUDA puts into the driver.
+// Stands in for what a UCX built with CUDA has: hooks in the driver, and messages in device memory.
 #pragma once
 
 #include <cstdint>

@@ -1,0 +1,89 @@
+#include "tools/timing.h"
+
+#include "tools/commands.h"
+
+#include <algorithm>
+#include <chrono>
+#include <iostream>
+#include <numeric>
+#include <random>
+
+namespace collgpu::tools {
+namespace {
+
+std::vector<double> medians_of(const std::vector<MPI_Comm>& comms,
+                               const std::function<void(MPI_Comm)>& call, uint64_t samples,
+                               uint64_t batch) {
+  std::vector<std::vector<double>> times(comms.size());
+  std::vector<size_t> order(comms.size());
+  std::iota(order.begin(), order.end(), 0);
+  // The same on every rank. A fixed order could fall into step with that of MPI's own buffers.
+  std::minstd_rand random;
+  for (uint64_t sample = 0; sample < samples; ++sample) {
+    std::shuffle(order.begin(), order.end(), random);
+    for (const size_t which : order) {
+      MPI_Barrier(comms[0]);
+      const auto start = std::chrono::steady_clock::now();
+      for (uint64_t i = 0; i < batch; ++i) {
+        call(comms[which]);
+      }
+      const std::chrono::duration<double, std::micro> taken =
+          std::chrono::steady_clock::now() - start;
+      times[which].push_back(taken.count() / static_cast<double>(batch));
+    }
+  }
+  // Not by allreduce, which is what is being timed and reported.
+  std::vector<double> medians;
+  for (const std::vector<double>& mine : times) {
+    std::vector<double> slowest(samples);
+    MPI_Reduce(mine.data(), slowest.data(), static_cast<int>(samples), MPI_DOUBLE, MPI_MAX, 0,
+               comms[0]);
+    std::sort(slowest.begin(), slowest.end());
+    medians.push_back(slowest[samples / 2]);
+  }
+  MPI_Bcast(medians.data(), static_cast<int>(medians.size()), MPI_DOUBLE, 0, comms[0]);
+  return medians;
+}
+
+} // namespace
+
+MPI_Comm communicator_for(const std::string& algorithm, MPI_Comm comm) {
+  MPI_Info info = MPI_INFO_NULL;
+  MPI_Comm copy = MPI_COMM_NULL;
+  MPI_Info_create(&info);
+  if (algorithm == "stock") {
+    MPI_Info_set(info, "ompi_comm_coll_preference", "^gpu");
+  } else {
+    MPI_Info_set(info, "coll_gpu_algorithm", algorithm.c_str());
+  }
+  MPI_Comm_dup_with_info(comm, info, &copy);
+  MPI_Info_free(&info);
+  return copy;
+}
+
+std::vector<double> time_calls(const std::vector<MPI_Comm>& comms,
+                               const std::function<void(MPI_Comm)>& call, uint64_t samples,
+                               uint64_t batch) {
+  constexpr double kMicroseconds = 2e5;
+  const double estimate = medians_of(comms, call, 1, batch)[0] * static_cast<double>(batch);
+  const auto fitting = static_cast<uint64_t>(std::clamp(kMicroseconds / estimate, 5.0, 1000.0));
+  return medians_of(comms, call, samples != 0 ? samples : fitting, batch);
+}
+
+int run_with_mpi(const std::function<int(int rank, int ranks)>& program) {
+  int rank = 0;
+  int ranks = 0;
+  int status = kUsageStatus;
+  MPI_Init(nullptr, nullptr);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  try {
+    status = program(rank, ranks);
+  } catch (const UsageError& error) {
+    std::cerr << (rank == 0 ? "collgpu: " + std::string(error.what()) + '\n' : "");
+  }
+  MPI_Finalize();
+  return status;
+}
+
+} // namespace collgpu::tools
