@@ -180,7 +180,16 @@ private:
   /// Narrow accesses coalesce only if neighbouring threads take neighbouring ones. That must not
   /// tear an element apart, and packets keep one layout whatever the alignment at either end.
   [[nodiscard]] COLLGPU_DEVICE bool interleaved() const {
-    return !Packets && (kAccesses == 1 || sizeof(Access) >= header_.element_bytes);
+    return !Packets &&
+           (kAccesses == 1 || (sizeof(Access) >= header_.element_bytes && !mostly_vectors()));
+  }
+
+  /// Bytes are several times slower than vectors, so they are kept for the last, partial one.
+  [[nodiscard]] COLLGPU_DEVICE bool mostly_vectors() const {
+    return sizeof(Access) == 1 && header_.addresses_are_aligned;
+  }
+  [[nodiscard]] COLLGPU_DEVICE bool is_whole_vector(const Share& share) const {
+    return mostly_vectors() && share.end - share.first >= sizeof(Vector);
   }
 
   template <Known Kind = Known::nothing>
@@ -206,6 +215,9 @@ private:
   }
 
   COLLGPU_DEVICE Vector load(const Share& share, Place place, unsigned row = 0) {
+    if (is_whole_vector(share)) {
+      return hardware_.template load<Vector>(place.address, !Packets && place.scratch);
+    }
     Access parts[kAccesses] = {};
     for_accesses(share, row, [&](unsigned i, unsigned offset) {
       parts[i] = hardware_.template load<Access>(place.address + offset, !Packets && place.scratch);
@@ -216,6 +228,10 @@ private:
   }
 
   COLLGPU_DEVICE void store(const Share& share, Place place, Vector vector, unsigned row = 0) {
+    if (is_whole_vector(share)) {
+      hardware_.store(place.address, vector, !Packets && place.scratch);
+      return;
+    }
     Access parts[kAccesses];
     memcpy(parts, &vector, sizeof vector);
     for_accesses(share, row, [&](unsigned i, unsigned offset) {

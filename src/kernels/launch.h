@@ -79,7 +79,8 @@ struct LaunchHeader {
   uint16_t words;
   uint8_t reduction; ///< See code_of.
   uint8_t element_bytes;
-  uint8_t real_sum_bytes; ///< Of the element, if the reduction is a sum of floats or doubles.
+  bool addresses_are_aligned; ///< To vectors. The lengths may not be.
+  uint8_t real_sum_bytes;     ///< Of the element, if the reduction is a sum of floats or doubles.
   /// The results are in this GPU's own memory, where its L2 cache shows them to every reader. That
   /// saves a fence at system scope, which takes most of a microsecond.
   bool results_are_local;

@@ -51,7 +51,7 @@ void LaunchWriter::begin(Reduction reduction, uint64_t bytes, uint32_t tile, uns
   blocks_ = (channels - first_channel + channel_step - 1) / channel_step;
   open_ = kClosed;
   warps_ = 1;
-  address_bits_ = 0;
+  address_bits_ = length_bits_ = 0;
   packets_ = false;
 }
 
@@ -77,11 +77,12 @@ void LaunchWriter::add_move(uint32_t length, int64_t extent, size_t sources,
   warps_ = std::max(warps_, count * ((used + slice_bytes(opcode) - 1) / slice_bytes(opcode)));
 
   add_word(static_cast<uint64_t>(extent));
-  address_bits_ |= length | static_cast<uint64_t>(extent);
+  length_bits_ |= length | static_cast<uint64_t>(extent);
   for (const uint64_t operand : operands) {
     add_word(operand);
     address_bits_ |= operand;
   }
+  launch_.header.addresses_are_aligned = address_bits_ % kVectorBytes == 0;
 }
 
 void LaunchWriter::add_flags(Opcode opcode, uint32_t phase, std::span<const uint64_t> flags) {
@@ -96,7 +97,8 @@ void LaunchWriter::add_flags(Opcode opcode, uint32_t phase, std::span<const uint
 
 size_t LaunchWriter::kernel() const {
   const auto suits = [&](Kernel kernel) {
-    return kernel.packets == packets_ && (address_bits_ & (kernel.access_bytes - 1)) == 0;
+    return kernel.packets == packets_ &&
+           ((address_bits_ | length_bits_) & (kernel.access_bytes - 1)) == 0;
   };
   return static_cast<size_t>(std::find_if(kKernels.begin(), kKernels.end(), suits) -
                              kKernels.begin());

@@ -54,6 +54,7 @@ private:
   unsigned open_ = kClosed; ///< The instruction that takes further moves.
   unsigned warps_ = 0;      ///< That the widest instruction can keep busy.
   uint64_t address_bits_ = 0;
+  uint64_t length_bits_ = 0;
   bool packets_ = false;
 };
 

@@ -40,6 +40,7 @@ std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::stri
       {"sizes", "BYTES,...", "these sizes instead",
        [&](const std::string& text) {
          std::istringstream list(text);
+         chosen.sizes.clear();
          for (std::string size; std::getline(list >> std::ws, size, ',');) {
            chosen.sizes.push_back(parse_number(size, 1, kMostBytes));
          }

@@ -70,11 +70,11 @@ void remove(const Region& region) {
 
 std::optional<Region> find_region(uint64_t address) {
   const std::scoped_lock lock(mutex);
-  auto after = regions.upper_bound(address);
-  if (after == regions.begin() || !(--after)->second.holds(address, 1)) {
+  const auto after = regions.upper_bound(address);
+  if (after == regions.begin() || !std::prev(after)->second.holds(address, 1)) {
     return std::nullopt;
   }
-  return after->second;
+  return std::prev(after)->second;
 }
 
 std::byte* locate(uint64_t address, size_t length) {

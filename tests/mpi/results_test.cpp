@@ -124,7 +124,7 @@ TEST(Results, MessagesOfManyRounds) {
 
 TEST(Results, AlignmentsThatDifferBetweenRanksAndBuffers) {
   for (const size_t count : {3, 1001, 50'021}) {
-    for (const size_t step : {1, 4, 8}) {
+    for (const size_t step : {0, 1, 4, 8}) {
       const Shape shape{.count = count,
                         .send = {.offset = step * (rank_in() % 3)},
                         .receive = {.offset = step * (rank_in() % 2)}};

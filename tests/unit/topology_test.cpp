@@ -156,15 +156,15 @@ TEST(Pcie, EachGpuHasOneWriterAtATime) {
 }
 
 TEST(Scale, SixtyFourNodesTakeTheTreeForMiddleSizesAndTheRingForLarge) {
-  // Four GPUs a node, each with 100 Gbit/s.
-  const Hierarchy hierarchy = cluster(64, 4);
-  const Planner planner(hierarchy, {}, engine::fits_kernel, Machine::with(12.5, 50, true));
-  EXPECT_EQ(planner.choose_network(16).algorithm->name, "recursive_doubling");
-  for (const uint64_t middle : {2 * MiB, 4 * MiB}) {
-    EXPECT_EQ(planner.choose_network(middle).algorithm->name, "tree");
+  // One GPU on 100 Gbit/s, and eight that share four such NICs.
+  for (const auto& [gpus, node_rate] : {std::pair{1, 12.5}, {8, 50}}) {
+    const Hierarchy hierarchy = cluster(64, gpus);
+    const Planner planner(hierarchy, {}, engine::fits_kernel, Machine::with(12.5, node_rate, true));
+    EXPECT_EQ(planner.choose_network(16).algorithm->name, "recursive_doubling");
+    EXPECT_EQ(planner.choose_network(4 * MiB).algorithm->name, "tree");
+    EXPECT_EQ(planner.choose_network(256 * MiB).algorithm->name, "ring");
+    EXPECT_EQ(planner.choose_network(256 * MiB).lanes, gpus);
   }
-  EXPECT_EQ(planner.choose_network(1024 * MiB).algorithm->name, "ring");
-  EXPECT_EQ(planner.choose_network(1024 * MiB).lanes, 4);
 }
 
 TEST(Scale, ARankOfAThousandNodesHasFewPeersOverAllSizes) {
