@@ -11,15 +11,14 @@ AC_DEFUN([COLLGPU_CHECK_CUDA], [
   AS_IF([test -z "$NVCC"],
     [AC_MSG_ERROR([nvcc was not found. Pass --with-cuda=DIR, or run scripts/quickstart, which fetches a toolkit.])])
 
-  cuda_home=`realpath "$NVCC"`
-  cuda_home=${cuda_home%/bin/nvcc}
-  # Naming the compiler's own folder would upset the order of the standard headers.
-  AS_IF([test "$cuda_home" != /usr && test -f "$cuda_home/include/cuda.h"],
-    [CUDA_CPPFLAGS="-isystem $cuda_home/include"])
+  # nvcc may be a link or a wrapper, so ask it where its headers are. Debian's names none, because
+  # they are the system's.
+  cuda_headers=`"$NVCC" --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/^.. INCLUDES="-I\(@<:@^"@:>@*\)".*/\1/p'`
+  CUDA_CPPFLAGS=${cuda_headers:+-isystem $cuda_headers}
   AC_SUBST([CUDA_CPPFLAGS])
   saved_CPPFLAGS=$CPPFLAGS
   CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
-  AC_CHECK_HEADER([cuda.h], [], [AC_MSG_ERROR([cuda.h was not found beside $NVCC. Pass --with-cuda=DIR.])])
+  AC_CHECK_HEADER([cuda.h], [], [AC_MSG_ERROR([cuda.h was not found where $NVCC looks. Pass --with-cuda=DIR.])])
   CPPFLAGS=$saved_CPPFLAGS
 
   AC_MSG_CHECKING([for which GPUs to compile])

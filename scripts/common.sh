@@ -33,15 +33,13 @@ need_python_packages() {
   "$python_tools/bin/pip" install --quiet --disable-pip-version-check "$@"
 }
 
-# Sets cuda_home. Without a toolkit, takes the compiler from NVIDIA's Python packages.
+# Without a CUDA toolkit, puts the compiler from NVIDIA's Python packages on the path.
 need_cuda() {
-  local nvcc
-  if nvcc=$(PATH=$PATH:/usr/local/cuda/bin command -v nvcc); then
-    cuda_home=$(dirname "$(dirname "$(realpath "$nvcc")")")
-  else
-    echo "Installing the CUDA compiler into $python_tools"
+  PATH=$PATH:/usr/local/cuda/bin
+  if ! command -v nvcc >/dev/null; then
+    echo "Taking the CUDA compiler from $python_tools"
     need_python_packages 'cuda-toolkit[nvcc,cudart,crt,nvvm,cccl]==13.0.*'
-    cuda_home=$(echo "$python_tools"/lib/python*/site-packages/nvidia/cu13)
+    PATH=$PATH:$(echo "$python_tools"/lib/python*/site-packages/nvidia/cu13/bin)
   fi
 }
 
@@ -52,6 +50,6 @@ build_and_install() {
   need_cuda
   [[ -x $root/configure ]] || autoreconf --install "$root"
   mkdir -p "$build"
-  (cd "$build" && "$root/configure" --quiet --prefix="$build/prefix" --with-cuda="$cuda_home" "$@")
+  (cd "$build" && "$root/configure" --quiet --prefix="$build/prefix" "$@")
   make --silent -C "$build" -j"$(nproc)" install
 }

@@ -100,7 +100,8 @@ Tuning Tuning::parse(std::istream& text) {
       throw std::invalid_argument("from-bytes needs lines that give the nodes and the ranks");
     }
   } catch (const std::invalid_argument& error) {
-    throw std::invalid_argument("line " + std::to_string(number) + ": " + error.what());
+    throw std::invalid_argument("line " + std::to_string(std::max(number, 1)) + ": " +
+                                error.what());
   }
   return tuning;
 }
@@ -115,7 +116,11 @@ Tuning Tuning::load(const std::string& path) {
   if (!file.eof()) {
     throw std::invalid_argument(std::string("cannot read it: ") + std::strerror(errno));
   }
-  std::istringstream text(contents.substr(0, file.gcount()));
+  contents.resize(file.gcount());
+  if (contents.find('\n') == std::string::npos) {
+    std::replace(contents.begin(), contents.end(), '\r', '\n');
+  }
+  std::istringstream text(contents);
   return parse(text);
 }
 
