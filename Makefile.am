@@ -114,7 +114,7 @@ src/tools/application.$(OBJEXT): src/tools/application_kernel.fatbin
 CLEANFILES = src/kernels/kernel.fatbin src/tools/application_kernel.fatbin
 
 EXTRA_DIST = src/kernels/kernel.cu src/tools/application_kernel.cu \
-  CHANGELOG.md docs scripts
+  CHANGELOG.md README.md docs pyproject.toml scripts
 
 include tests/tests.am
 

@@ -36,7 +36,8 @@ def test_bench_prints_checked_csv(launcher, options):
 
 def test_bench_notices_wrong_results(launcher):
     # The ranks disagree on the operator, which Open MPI does not detect.
-    script = 'op=sum; [ "$OMPI_COMM_WORLD_RANK" = 1 ] && op=max; exec "$0" bench --memory host --sizes 4K --op $op'
+    script = 'op=sum; [ "$OMPI_COMM_WORLD_RANK" = 1 ] && op=max; '
+    script += 'exec "$0" bench --memory host --sizes 4K --op $op'
     result = launcher.run(Machine(ranks=2, gpus=0), ["sh", "-c", script, launcher.collgpu])
     assert result.status != 0
     assert "some results were wrong" in result.output

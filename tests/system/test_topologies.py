@@ -123,7 +123,8 @@ def test_verbs_over_soft_roce(emulated, pytestconfig, tmp_path):
         mpirun --allow-run-as-root -np 2 --mca pml ob1 --mca btl self,vader --mca osc ^ucx \\
           --mca mpi_yield_when_idle 1 --mca coll_gpu_report 1 --mca coll_gpu_algorithm ring \\
           --mca coll_gpu_topology_file {build}/soft-roce.xml \\
-          env LD_LIBRARY_PATH={build}/tests/emulator EMULATED_GPUS=2 EMULATED_BUS_IDS=0000:31:00.0,0000:31:01.0 \\
+          env LD_LIBRARY_PATH={build}/tests/emulator EMULATED_GPUS=2 \\
+          EMULATED_BUS_IDS=0000:31:00.0,0000:31:01.0 \\
           unshare --uts sh -c 'hostname "node$OMPI_COMM_WORLD_RANK" && exec "$@"' - \\
           {build}/prefix/bin/collgpu exec {build}/tests/mpi_tests --gtest_filter=Results.AnyCount
     """)
