@@ -148,5 +148,6 @@ def test_a_failed_ucx_call_is_an_mpi_error_on_every_rank(emulated):
     )
     machine.env["EMULATED_FAIL"] = "ucp_tag_send_nbx:1:5"
     result = emulated.gtest(machine, CALLS)
-    assert outcomes(result, 3) == {"+-----"}
+    # The second call fails on rank 1, and a slow rank may hear of that while still in its first.
+    assert {"+-----"} <= outcomes(result, 3) <= {"+-----", "------"}
     assert "ucp_tag_send_nbx failed: Input/output error" in result.output
