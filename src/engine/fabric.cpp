@@ -27,43 +27,7 @@ Fabric::Fabric(Process& process, DeviceScratch& scratch, device::Queue& queue,
                    members_, waiter);
   place_ranks(process.environment().settings);
 
-  std::vector<device::BusId> bus_ids;
-  control.exchange(gpu.bus_id(), bus_ids, waiter);
-
-  const auto tell_once = [&](const std::string& cause) {
-    const int objector = control.first_objector(cause.empty(), waiter);
-    if (objector == me_) {
-      process.notice("no-peer-access", cause);
-    }
-    return objector == -1;
-  };
-  usable_ = tell_once(failure_of([&] {
-              find_links(process, bus_ids);
-              map_scratch(process, scratch);
-            })) &&
-            tell_once(failure_of([&] { write_probes(queue, waiter); }));
-  if (usable_) {
-    // A rank that could not map a peer has written nothing there, and that is no lost write.
-    gpus_.links = control.exchange_rows(my_links_, waiter);
-    usable_ = tell_once(failure_of([&] { read_probes(queue, waiter); }));
-  }
-  if (usable_) {
-    gpus_.links = control.exchange_rows(my_links_, waiter);
-    hier::lay_out(gpus_);
-    // On a partial mesh, pairs without peer access are normal and rings go round them.
-    if (gpus_.islands() > 1 &&
-        (gpus_.rings.empty() || gpus_.link(0, 1).kind == hier::LinkKind::pcie)) {
-      tell_once(first_fault_);
-    }
-    // Plans take a GPU's ranks to be alike.
-    for (size_t pair = 0; pair < gpus_.links.size(); ++pair) {
-      const auto first_on_gpu = [&](size_t rank) { return gpus_.gpu_of[rank]; };
-      usable_ &=
-          gpus_.links[pair].kind ==
-          gpus_.link(first_on_gpu(pair / members_.size()), first_on_gpu(pair % members_.size()))
-              .kind;
-    }
-  }
+  usable_ = prove_links(process, scratch, queue, control, waiter) && sharers_are_alike();
   if (usable_ && spans_nodes) {
     process.register_with_network(scratch);
     gpus_.gpudirect = control.first_objector(scratch.registration.has_value(), waiter) == -1;
@@ -74,6 +38,54 @@ Fabric::Fabric(Process& process, DeviceScratch& scratch, device::Queue& queue,
         control.first_objector(scratch.exporter().hears_of_frees(gpu), waiter) == -1;
     mapping_ = all_hear ? hier::Mapping::cached : hier::Mapping::per_call;
   }
+}
+
+bool Fabric::prove_links(Process& process, DeviceScratch& scratch, device::Queue& queue,
+                         ControlBlock& control, const Waiter& waiter) {
+  std::vector<device::BusId> bus_ids;
+  control.exchange(scratch.gpu()->bus_id(), bus_ids, waiter);
+
+  // True if no rank has a cause. Otherwise the lowest that has one tells the user.
+  const auto all_well = [&](const std::string& cause) {
+    const int objector = control.first_objector(cause.empty(), waiter);
+    if (objector == me_) {
+      process.notice("no-peer-access", cause);
+    }
+    return objector == -1;
+  };
+  const auto connect = [&] {
+    find_links(process, bus_ids);
+    map_scratch(process, scratch);
+  };
+  if (!all_well(failure_of(connect)) ||
+      !all_well(failure_of([&] { write_probes(queue, waiter); }))) {
+    return false;
+  }
+  // A rank that could not map a peer has written nothing there, and that is no lost write.
+  gpus_.links = control.exchange_rows(my_links_, waiter);
+  if (!all_well(failure_of([&] { read_probes(queue, waiter); }))) {
+    return false;
+  }
+  gpus_.links = control.exchange_rows(my_links_, waiter);
+  hier::lay_out(gpus_);
+  // On a partial mesh, pairs without peer access are normal and rings go round them.
+  if (gpus_.islands() > 1 &&
+      (gpus_.rings.empty() || gpus_.link(0, 1).kind == hier::LinkKind::pcie)) {
+    all_well(first_fault_);
+  }
+  return true;
+}
+
+bool Fabric::sharers_are_alike() const {
+  const std::vector<int> ranks = hier::first_ranks(static_cast<int>(members_.size()));
+  for (const int from : ranks) {
+    for (const int to : ranks) {
+      if (gpus_.link(from, to).kind != gpus_.link(gpus_.gpu_of[from], gpus_.gpu_of[to]).kind) {
+        return false;
+      }
+    }
+  }
+  return true;
 }
 
 void Fabric::place_ranks(const Settings& settings) {

@@ -37,6 +37,11 @@ private:
   };
 
   void place_ranks(const Settings& settings);
+  /// Collective. False, on all ranks, if a step fails on any.
+  bool prove_links(Process& process, DeviceScratch& scratch, device::Queue& queue,
+                   ControlBlock& control, const Waiter& waiter);
+  /// Plans take every rank to have the links of the first rank on its GPU.
+  [[nodiscard]] bool sharers_are_alike() const;
   void find_links(Process& process, const std::vector<device::BusId>& bus_ids);
   void map_scratch(Process& process, DeviceScratch& scratch);
   void write_probes(device::Queue& queue, const Waiter& waiter) const;

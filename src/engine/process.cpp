@@ -42,16 +42,16 @@ ucx::Worker& Process::worker(const device::Gpu* gpu) {
   const std::scoped_lock lock(mutex_);
   if (!worker_) {
     // The user's word to UCX stands, unless there is one to us.
-    worker_nics_ = environment_.settings.nics;
+    std::vector<std::string> nics = environment_.settings.nics;
     const std::optional<int> index =
         gpu != nullptr ? node.find_gpu(gpu->bus_id().data()) : std::nullopt;
-    if (index && (!worker_nics_.empty() || std::getenv("UCX_NET_DEVICES") == nullptr)) {
-      worker_nics_.clear();
+    if (index && (!nics.empty() || std::getenv("UCX_NET_DEVICES") == nullptr)) {
+      nics.clear();
       for (const int nic : node.nics_of(*index)) {
-        worker_nics_.push_back(node.nics[nic].name);
+        nics.push_back(node.nics[nic].name);
       }
     }
-    worker_ = std::make_unique<ucx::Worker>(worker_nics_);
+    worker_ = std::make_unique<ucx::Worker>(nics);
     environment_.request_progress();
   }
   return *worker_;
@@ -66,12 +66,17 @@ void Process::register_with_network(DeviceScratch& scratch) {
   const GpuDirectVerdict verdict =
       judge_gpudirect(topology(), topology().find_gpu(gpu.bus_id().data()),
                       environment_.settings.gpudirect_distance);
-  const std::string cause = verdict.usable ? failure_of([&] {
+  if (!verdict.usable) {
+    if (verdict.curable) {
+      notice("no-gpudirect", verdict.obstacle);
+    }
+    return;
+  }
+  const std::string cause = failure_of([&] {
     scratch.registration.emplace(worker(&gpu), device::as_pointer(scratch.address()),
                                  DeviceScratch::kBytes);
-  })
-                                           : verdict.obstacle;
-  if (!scratch.registration && (verdict.usable || verdict.curable)) {
+  });
+  if (!cause.empty()) {
     notice("no-gpudirect", cause);
   }
 }

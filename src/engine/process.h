@@ -89,7 +89,6 @@ private:
   std::unique_ptr<ucx::Worker> worker_;
   std::unique_ptr<Scratch> scratch_;
   std::list<Workspace> workspaces_;
-  std::vector<std::string> worker_nics_;
   std::once_flag discovered_;
   hier::Topology topology_;
   std::vector<std::string> noticed_;

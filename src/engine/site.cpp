@@ -27,8 +27,7 @@ GpuDirectVerdict judge_gpudirect(const hier::Topology& topology, std::optional<i
   for (const int nic : topology.nics_of(*gpu)) {
     const std::string& name = topology.nics[nic].name;
     if (const hier::Distance distance = topology.gpus[*gpu].to_nics[nic]; distance > limit) {
-      return {false, name + " is at distance \"" +
-                         std::string(hier::kDistanceNames[static_cast<int>(distance)]) +
+      return {false, name + " is at distance \"" + name_of(distance) +
                          "\", beyond coll_gpu_gpudirect_distance"};
     }
     if (!ucx::registers_gpu_memory(name)) {

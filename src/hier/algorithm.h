@@ -5,6 +5,7 @@
 #include "hier/hierarchy.h"
 #include "hier/program_builder.h"
 
+#include <string>
 #include <string_view>
 
 namespace collgpu::hier {
@@ -107,6 +108,17 @@ constexpr int kTilePerActor = 0;
 
 std::span<const NodeAlgorithm> node_algorithms();
 std::span<const NetworkAlgorithm> network_algorithms();
+
+/// In the table's order. Rows that share a name give it once.
+template <class Algorithm> std::vector<std::string> names_in(std::span<const Algorithm> table) {
+  std::vector<std::string> names;
+  for (const Algorithm& algorithm : table) {
+    if (std::find(names.begin(), names.end(), algorithm.name) == names.end()) {
+      names.emplace_back(algorithm.name);
+    }
+  }
+  return names;
+}
 
 void write_one_shot(ProgramBuilder& program, const Job& job);
 void write_two_shot(ProgramBuilder& program, const Job& job);

@@ -21,10 +21,8 @@ std::string_view find_name(std::span<const Algorithm> table, std::string_view na
 
 template <class Algorithm> std::string list_names(std::span<const Algorithm> table) {
   std::string names;
-  for (size_t i = 0; i < table.size(); ++i) {
-    if (find_name(table.first(i), table[i].name).empty()) {
-      names.append(i == 0 ? "" : ", ").append(table[i].name);
-    }
+  for (const std::string& name : names_in(table)) {
+    names.append(names.empty() ? "" : ", ").append(name);
   }
   return names;
 }

@@ -169,9 +169,9 @@ std::vector<NetworkChoice> Planner::network_candidates(uint64_t bytes) const {
   if (hierarchy_.smallest_node_size() > 1) {
     lane_counts.push_back(std::min(hierarchy_.smallest_node_size(), kMaxLanes));
   }
+  const Forced forced = forced_for(bytes);
   for (const NetworkAlgorithm& algorithm : network_algorithms()) {
-    if (const Forced forced = forced_for(bytes);
-        !forced.network.empty() && algorithm.name != forced.network) {
+    if (!forced.network.empty() && algorithm.name != forced.network) {
       continue;
     }
     for (const int lanes : lane_counts) {

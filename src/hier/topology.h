@@ -16,6 +16,10 @@ enum class Distance : uint8_t { none, pci_switch, host_bridge, package, system, 
 constexpr std::array<std::string_view, 6> kDistanceNames{"none",    "switch", "bridge",
                                                          "package", "system", "any"};
 
+inline std::string name_of(Distance distance) {
+  return std::string(kDistanceNames[static_cast<size_t>(distance)]);
+}
+
 /// Rates are in GB/s, in each direction, as the hardware states them.
 struct Topology {
   struct Gpu {

@@ -18,10 +18,6 @@ using namespace hier;
 
 const engine::Settings kDefaults;
 
-std::string name_of(Distance distance) {
-  return std::string(kDistanceNames[static_cast<int>(distance)]);
-}
-
 void print_matrix(const Topology& topology) {
   const std::vector<int> gpus = first_ranks(static_cast<int>(topology.gpus.size()));
   const auto cell = [](const std::string& text, int width = 12) {

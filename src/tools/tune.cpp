@@ -1,12 +1,11 @@
 // collgpu tune: measures the network and the crossovers between algorithms.
+#include "engine/segment.h"
 #include "hier/algorithm.h"
 #include "hier/tuning.h"
 #include "tools/application.h"
 #include "tools/component.h"
 #include "tools/options.h"
 #include "tools/timing.h"
-
-#include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
@@ -19,9 +18,7 @@ namespace collgpu::tools {
 namespace {
 
 hier::Hierarchy find_hierarchy(int ranks) {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  const uint64_t key = std::hash<std::string>{}(host.data());
+  const uint64_t key = engine::node_key();
   std::vector<uint64_t> keys(ranks);
   MPI_Allgather(&key, 1, MPI_UINT64_T, keys.data(), 1, MPI_UINT64_T, MPI_COMM_WORLD);
   return hier::Hierarchy(keys);
@@ -82,19 +79,10 @@ private:
   }
 
   void measure_crossovers() {
-    std::vector<std::string> names{"auto"};
-    const auto add_names = [&](auto table) {
-      for (const auto& algorithm : table) {
-        if (std::find(names.begin(), names.end(), algorithm.name) == names.end()) {
-          names.emplace_back(algorithm.name);
-        }
-      }
-    };
-    if (hierarchy_.nodes() > 1) {
-      names.clear();
-      add_names(hier::network_algorithms());
-    } else {
-      add_names(hier::node_algorithms());
+    std::vector<std::string> names = hier::names_in(hier::network_algorithms());
+    if (hierarchy_.nodes() == 1) {
+      names = hier::names_in(hier::node_algorithms());
+      names.insert(names.begin(), "auto");
     }
     std::vector<MPI_Comm> comms(names.size());
     std::transform(names.begin(), names.end(), comms.begin(),
