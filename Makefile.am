@@ -20,10 +20,15 @@ noinst_LIBRARIES = libengine.a
 libengine_a_SOURCES = \
   src/device/driver.cpp src/device/driver.h \
   src/device/gpu.cpp src/device/gpu.h \
+  src/device/mark.cpp src/device/mark.h \
   src/device/nvlink.cpp src/device/nvlink.h \
   src/device/pointer.cpp src/device/pointer.h \
   src/device/queue.cpp src/device/queue.h \
+  src/engine/background.cpp src/engine/background.h \
   src/engine/bindings.h \
+  src/engine/block_copy.cpp src/engine/block_copy.h \
+  src/engine/call.h \
+  src/engine/check_in.cpp src/engine/check_in.h \
   src/engine/communicator.cpp src/engine/communicator.h \
   src/engine/control_block.cpp src/engine/control_block.h \
   src/engine/device_scratch.cpp src/engine/device_scratch.h \
@@ -32,9 +37,12 @@ libengine_a_SOURCES = \
   src/engine/export_table.cpp src/engine/export_table.h \
   src/engine/exporter.cpp src/engine/exporter.h \
   src/engine/fabric.cpp src/engine/fabric.h \
+  src/engine/fiber.cpp src/engine/fiber.h \
   src/engine/importer.cpp src/engine/importer.h \
   src/engine/lowering.cpp src/engine/lowering.h \
+  src/engine/marks.cpp src/engine/marks.h \
   src/engine/network.cpp src/engine/network.h \
+  src/engine/pages.h \
   src/engine/plan_cache.cpp src/engine/plan_cache.h \
   src/engine/process.cpp src/engine/process.h \
   src/engine/segment.cpp src/engine/segment.h \
@@ -44,7 +52,18 @@ libengine_a_SOURCES = \
   src/engine/wait.h \
   src/engine/wake_schedule.h \
   src/hier/algorithm.cpp src/hier/algorithm.h \
+  src/hier/choice.cpp src/hier/choice.h \
   src/hier/cost_model.cpp src/hier/cost_model.h \
+  src/hier/flows/by_node.cpp \
+  src/hier/flows/courier.cpp src/hier/flows/courier.h \
+  src/hier/flows/in_rank_order.cpp \
+  src/hier/flows/pairwise.cpp \
+  src/hier/flows/parcels.cpp \
+  src/hier/flows/planner.cpp src/hier/flows/planner.h \
+  src/hier/flows/rooted.cpp \
+  src/hier/flows/route.cpp src/hier/flows/route.h \
+  src/hier/flows/scan_doubling.cpp \
+  src/hier/flows/within_node.cpp \
   src/hier/forced.cpp src/hier/forced.h \
   src/hier/hierarchy.cpp src/hier/hierarchy.h \
   src/hier/hwloc_machine.cpp src/hier/hwloc_machine.h \
@@ -59,6 +78,7 @@ libengine_a_SOURCES = \
   src/hier/plan.h \
   src/hier/planner.cpp src/hier/planner.h \
   src/hier/program_builder.cpp src/hier/program_builder.h \
+  src/hier/shape.h \
   src/hier/topology.cpp src/hier/topology.h \
   src/hier/tuning.cpp src/hier/tuning.h \
   src/kernels/embed.h \
@@ -67,6 +87,9 @@ libengine_a_SOURCES = \
   src/kernels/interpreter.h \
   src/kernels/launch.h \
   src/kernels/launch_writer.cpp src/kernels/launch_writer.h \
+  src/kernels/layout.cpp src/kernels/layout.h \
+  src/kernels/pack.h \
+  src/kernels/portability.h \
   src/kernels/reduction.h \
   src/ucx_glue/free_hook.cpp src/ucx_glue/free_hook.h \
   src/ucx_glue/memory_domains.cpp src/ucx_glue/memory_domains.h \
@@ -78,13 +101,29 @@ dist_component_DATA = src/coll_gpu/help-coll-gpu.txt
 mca_coll_gpu_so_LDFLAGS = -shared -Wl,-z,nodelete
 mca_coll_gpu_so_LDADD = libengine.a $(UCX_LIBS) $(HWLOC_LIBS) $(MPI_LIBS) -ldl
 mca_coll_gpu_so_SOURCES = \
+  src/coll_gpu/blocking.cpp src/coll_gpu/blocking.h \
   src/coll_gpu/compat/ompi/mpi/fortran/base/fint_2_int.h \
   src/coll_gpu/describe.cpp src/coll_gpu/describe.h \
   src/coll_gpu/entry_points.cpp \
-  src/coll_gpu/ompi_glue.c src/coll_gpu/ompi_glue.h \
+  src/coll_gpu/errors.cpp src/coll_gpu/errors.h \
+  src/coll_gpu/glue/collectives.h \
+  src/coll_gpu/glue/component.c \
+  src/coll_gpu/glue/glue.h \
+  src/coll_gpu/glue/handles.c \
+  src/coll_gpu/glue/module.c src/coll_gpu/glue/module.h \
+  src/coll_gpu/kept_call.h \
+  src/coll_gpu/nonblocking.cpp src/coll_gpu/nonblocking.h \
   src/coll_gpu/parameters.cpp src/coll_gpu/parameters.h \
+  src/coll_gpu/persistent.cpp src/coll_gpu/persistent.h \
+  src/coll_gpu/reading.cpp src/coll_gpu/reading.h \
   src/coll_gpu/report.cpp src/coll_gpu/report.h \
-  src/coll_gpu/router.cpp src/coll_gpu/router.h
+  src/coll_gpu/request.cpp src/coll_gpu/request.h \
+  src/coll_gpu/router.cpp src/coll_gpu/router.h \
+  src/coll_gpu/runtime.cpp src/coll_gpu/runtime.h \
+  src/coll_gpu/side_reader.cpp src/coll_gpu/side_reader.h \
+  src/coll_gpu/staged_call.cpp src/coll_gpu/staged_call.h \
+  src/coll_gpu/stock.cpp src/coll_gpu/stock.h \
+  src/coll_gpu/track.cpp src/coll_gpu/track.h
 
 bin_PROGRAMS = collgpu
 collgpu_LDADD = libengine.a $(UCX_LIBS) $(HWLOC_LIBS) $(MPI_LIBS) -ldl
@@ -92,6 +131,7 @@ collgpu_SOURCES = \
   src/tools/application.cpp src/tools/application.h \
   src/tools/bench.cpp \
   src/tools/bench_options.cpp src/tools/bench_options.h \
+  src/tools/collectives.cpp src/tools/collectives.h \
   src/tools/commands.h \
   src/tools/component.cpp src/tools/component.h \
   src/tools/exec.cpp \
@@ -108,7 +148,7 @@ SUFFIXES = .cu .fatbin
 .cu.fatbin:
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) -std=c++20 -fmad=false -I$(srcdir)/src -ccbin $(lastword $(CXX)) \
 	  $(nvcc_warnings) $(NVCC_ARCH_FLAGS) $(NVCCFLAGS) -Xfatbin=-compress-all -fatbin $< -o $@
-src/kernels/kernel.fatbin: src/kernels/interpreter.h src/kernels/launch.h src/kernels/reduction.h
+src/kernels/kernel.fatbin: $(addprefix src/kernels/,interpreter.h launch.h pack.h portability.h reduction.h)
 src/kernels/image.$(OBJEXT): src/kernels/kernel.fatbin
 src/tools/application.$(OBJEXT): src/tools/application_kernel.fatbin
 CLEANFILES = src/kernels/kernel.fatbin src/tools/application_kernel.fatbin

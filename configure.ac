@@ -1,5 +1,5 @@
 AC_INIT([coll-gpu], [0.1.0])
-AC_CONFIG_SRCDIR([src/coll_gpu/ompi_glue.c])
+AC_CONFIG_SRCDIR([src/coll_gpu/glue/component.c])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])

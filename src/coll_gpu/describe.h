@@ -1,7 +1,7 @@
 // MPI's datatypes and operators, as the kernels know them.
 #pragma once
 
-#include "kernels/reduction.h"
+#include "kernels/layout.h"
 
 #include <mpi.h>
 
@@ -9,7 +9,10 @@
 
 namespace collgpu::component {
 
-/// Nothing for derived types, user operators, pairs and floats wider than a double.
+/// Nothing for user operators, and for some of the types wider than a double.
 std::optional<kernels::Reduction> describe(MPI_Datatype type, MPI_Op op);
+
+/// The type must have data. The layout is valid until the type is destroyed.
+const kernels::Layout* layout_of(MPI_Datatype type);
 
 } // namespace collgpu::component

@@ -1,6 +1,6 @@
 #include "coll_gpu/parameters.h"
 
-#include "coll_gpu/ompi_glue.h"
+#include "coll_gpu/glue/glue.h"
 
 #include "hier/hwloc_machine.h"
 
@@ -66,6 +66,12 @@ hier::Tuning load_tuning(const std::string& path) {
   return path.empty() ? hier::Tuning{} : hier::Tuning::load(path);
 }
 
+hier::Forced read_algorithm(const char* value) {
+  hier::Forced forced = read("algorithm", value, hier::Forced::parse);
+  forced.rank_order = collgpu_get_parameters()->reproducible;
+  return forced;
+}
+
 } // namespace
 
 std::optional<hier::Forced> read_algorithm_hint(MPI_Comm comm) {
@@ -73,7 +79,7 @@ std::optional<hier::Forced> read_algorithm_hint(MPI_Comm comm) {
   if (!collgpu_get_info(comm, "coll_gpu_algorithm", value.data())) {
     return std::nullopt;
   }
-  return read("algorithm", value.data(), hier::Forced::parse);
+  return read_algorithm(value.data());
 }
 
 Parameters read_parameters() {
@@ -83,7 +89,7 @@ Parameters read_parameters() {
                        " has a value of the wrong type");
   }
   return {
-      {.algorithm = read("algorithm", given.algorithm, hier::Forced::parse),
+      {.algorithm = read_algorithm(given.algorithm),
        .separate_gpus = given.separate_gpus,
        .timeout_seconds = read("timeout", given.timeout, number_up_to(INT_MAX)),
        .most_blocks = read("max_blocks", given.max_blocks, number_up_to(INT_MAX)),

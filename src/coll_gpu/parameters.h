@@ -1,16 +1,12 @@
 // The values of the MCA parameters, checked.
 #pragma once
 
+#include "coll_gpu/errors.h"
 #include "engine/environment.h"
 
 #include <mpi.h>
 
 namespace collgpu::component {
-
-class BadParameter : public std::runtime_error {
-public:
-  using std::runtime_error::runtime_error;
-};
 
 struct Parameters {
   engine::Settings settings;

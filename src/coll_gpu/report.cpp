@@ -5,9 +5,9 @@
 
 namespace collgpu::component {
 
-void Report::add(const char* collective, Path path, uint64_t bytes, double seconds) {
+void Report::add(std::string collective, Path path, uint64_t bytes, double seconds) {
   const std::scoped_lock lock(mutex_);
-  Totals& totals = lines_[{collective, std::move(path)}];
+  Totals& totals = lines_[{std::move(collective), std::move(path)}];
   ++totals.calls;
   totals.bytes += bytes;
   totals.seconds += seconds;
@@ -19,7 +19,7 @@ std::string Report::table(int rank) const {
   text << std::fixed << std::setprecision(6);
   const auto row = [&](auto who, auto collective, auto path, auto calls, auto bytes, auto seconds,
                        const std::string& detail) {
-    text << "coll-gpu " << std::setw(4) << who << "  " << std::left << std::setw(11) << collective
+    text << "coll-gpu " << std::setw(4) << who << "  " << std::left << std::setw(26) << collective
          << std::setw(31) << path << std::right << std::setw(9) << calls << ' ' << std::setw(15)
          << bytes << ' ' << std::setw(11) << seconds << (detail.empty() ? "" : "  ") << detail
          << '\n';

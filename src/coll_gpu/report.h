@@ -17,7 +17,7 @@ struct Path {
 
 class Report {
 public:
-  void add(const char* collective, Path path, uint64_t bytes, double seconds);
+  void add(std::string collective, Path path, uint64_t bytes, double seconds);
   [[nodiscard]] std::string table(int rank) const;
 
 private:

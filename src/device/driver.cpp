@@ -42,6 +42,13 @@ void* find_symbol(const char* symbol) {
   return address;
 }
 
+void relax_stream_capture() {
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  if (driver().present) {
+    driver().cuThreadExchangeStreamCaptureMode(&mode);
+  }
+}
+
 void fail(CUresult result, const char* function) {
   const char* name = nullptr;
   const char* meaning = nullptr;

@@ -35,6 +35,10 @@
   X(cuStreamCreateWithPriority)                                                                    \
   X(cuStreamDestroy)                                                                               \
   X(cuStreamQuery)                                                                                 \
+  X(cuEventCreate)                                                                                 \
+  X(cuEventRecord)                                                                                 \
+  X(cuEventQuery)                                                                                  \
+  X(cuEventDestroy)                                                                                \
   X(cuThreadExchangeStreamCaptureMode)                                                             \
   X(cuModuleLoadData)                                                                              \
   X(cuModuleUnload)                                                                                \
@@ -63,12 +67,24 @@ const Driver& driver();
 /// Throws if the driver or the symbol is missing.
 void* find_symbol(const char* symbol);
 
+/// For threads of ours, whose calls would otherwise spoil a graph that the application is
+/// capturing.
+void relax_stream_capture();
+
 [[noreturn]] void fail(CUresult result, const char* function);
 
 inline void check(CUresult result, const char* function) {
   if (result != CUDA_SUCCESS) {
     fail(result, function);
   }
+}
+
+/// Takes the result of a query. Throws if the work has failed.
+inline bool is_ready(CUresult result, const char* function) {
+  if (result != CUDA_ERROR_NOT_READY) {
+    check(result, function);
+  }
+  return result == CUDA_SUCCESS;
 }
 
 } // namespace collgpu::device

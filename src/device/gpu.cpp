@@ -68,13 +68,19 @@ bool Gpu::default_stream_idle() const {
 }
 
 void Gpu::load_kernels() {
+  const std::scoped_lock lock(mutex_);
+  if (!kernels_.empty()) {
+    return;
+  }
   const ContextScope scope(context_);
   CUmodule module = nullptr;
   COLLGPU_CUDA(cuModuleLoadData, &module, kernels::kernel_image());
   on_release([module] { driver().cuModuleUnload(module); });
+  std::vector<CUfunction> loaded;
   for (const char* name : kernels::kernel_names()) {
-    COLLGPU_CUDA(cuModuleGetFunction, &kernels_.emplace_back(), module, name);
+    COLLGPU_CUDA(cuModuleGetFunction, &loaded.emplace_back(), module, name);
   }
+  kernels_ = std::move(loaded);
 }
 
 uint64_t Gpu::allocate(size_t bytes) {

@@ -49,7 +49,7 @@ public:
 
   [[nodiscard]] bool default_stream_idle() const;
 
-  /// Loads every kernel now: lazy loading in mid-collective could wait for a spinning peer.
+  /// Loads all the kernels, unless they are: lazy loading could wait for a spinning peer.
   void load_kernels();
   [[nodiscard]] CUfunction kernel(size_t index) const { return kernels_[index]; }
 

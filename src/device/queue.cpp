@@ -6,11 +6,7 @@
 namespace collgpu::device {
 
 bool stream_idle(CUstream stream) {
-  const CUresult result = driver().cuStreamQuery(stream);
-  if (result != CUDA_ERROR_NOT_READY) {
-    check(result, "cuStreamQuery");
-  }
-  return result == CUDA_SUCCESS;
+  return is_ready(driver().cuStreamQuery(stream), "cuStreamQuery");
 }
 
 Queue::Queue(Gpu& gpu)
@@ -22,14 +18,39 @@ void Queue::launch(kernels::LaunchWriter& writer, bool on_default_stream) {
   kernels::Launch& launch = writer.launch();
   launch.header.doorbell = as_address(doorbell_);
   launch.header.ticket = ticket_ + 1;
-  size_t bytes = writer.launch_bytes();
-  std::array<void*, 5> arguments{CU_LAUNCH_PARAM_BUFFER_POINTER, &launch,
-                                 CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
-  COLLGPU_CUDA(cuLaunchKernel, gpu_.kernel(writer.kernel()), writer.blocks(), 1, 1,
-               writer.threads(), 1, 1, 0, on_default_stream ? CU_STREAM_LEGACY : stream_, nullptr,
-               arguments.data());
+  start(writer.kernel(), writer.blocks(), writer.threads(), &launch, writer.launch_bytes(),
+        on_default_stream ? CU_STREAM_LEGACY : stream_);
   ++ticket_;
   polls_ = 0;
+}
+
+void Queue::start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes,
+                  CUstream stream) {
+  std::array<void*, 5> arguments{CU_LAUNCH_PARAM_BUFFER_POINTER, argument,
+                                 CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
+  COLLGPU_CUDA(cuLaunchKernel, gpu_.kernel(kernel), blocks, 1, 1, threads, 1, 1, 0, stream, nullptr,
+               arguments.data());
+}
+
+void Queue::pack(const kernels::Layout& layout, kernels::Pack rest, int most_blocks) {
+  const ContextScope scope(gpu_.context());
+  copying_ = true;
+  while (rest.bytes != 0) {
+    kernels::Pack part = rest;
+    if (const std::span<const kernels::Run> runs = layout.prepare(part); !runs.empty()) {
+      if (runs_ == 0) {
+        runs_ = gpu_.allocate(kernels::Layout::kRunsPerLaunch * sizeof(kernels::Run));
+      }
+      copy(runs_, as_address(runs.data()), {runs.size_bytes()});
+      part.runs = runs_;
+    }
+    const uint64_t blocks = 1 + (part.bytes / part.width - 1) / kernels::kPackThreads;
+    start(kernels::pack_kernel(), static_cast<unsigned>(std::min<uint64_t>(blocks, most_blocks)),
+          kernels::kPackThreads, &part, sizeof part, stream_);
+    rest.packed += part.bytes;
+    rest.first += part.bytes;
+    rest.bytes -= part.bytes;
+  }
 }
 
 void Queue::copy(uint64_t to, uint64_t from, Rectangle shape) {

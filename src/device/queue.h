@@ -3,6 +3,7 @@
 
 #include "device/gpu.h"
 #include "kernels/launch_writer.h"
+#include "kernels/layout.h"
 
 namespace collgpu::device {
 
@@ -21,8 +22,12 @@ class Queue {
 public:
   explicit Queue(Gpu& gpu);
 
+  [[nodiscard]] Gpu& gpu() const { return gpu_; }
+
   /// The queue must be done before it is used on the default stream, and again afterwards.
   void launch(kernels::LaunchWriter& writer, bool on_default_stream = false);
+  /// Needs the kernels loaded, and the addresses, the range and the direction in `rest`.
+  void pack(const kernels::Layout& layout, kernels::Pack rest, int most_blocks);
   /// Either side may be in any kind of memory.
   void copy(uint64_t to, uint64_t from, Rectangle shape);
   /// The driver has the GPU's processors do a small copy to the device, which on a time-sliced GPU
@@ -40,10 +45,14 @@ public:
   std::byte* bounce_buffer();
 
 private:
+  void start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes,
+             CUstream stream);
+
   Gpu& gpu_;
   CUstream stream_;
   kernels::Doorbell* doorbell_;
   std::byte* bounce_ = nullptr;
+  uint64_t runs_ = 0; ///< Device memory for the pack kernel's list.
   uint32_t ticket_ = 0;
   unsigned polls_ = 0;
   bool copying_ = false;

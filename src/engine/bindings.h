@@ -1,23 +1,24 @@
 // What a plan's operands stand for in one call.
 #pragma once
 
+#include "engine/check_in.h"
 #include "engine/process.h"
 
 namespace collgpu::engine {
 
 /// A rank's memory, at its addresses in this process. Only what the plan uses is filled in.
 struct RankMemory {
-  uint64_t input = 0;
-  uint64_t output = 0;
+  std::array<uint64_t, 2> sides{}; ///< The lowest bytes of a peer's input and output.
   uint64_t device_scratch = 0;
   uint64_t host_scratch = 0;
   uint64_t host_scratch_for_kernels = 0;
 };
 
 struct Bindings {
-  kernels::Reduction reduction;
+  const Call* call = nullptr;
   int me = 0;
   std::vector<RankMemory> ranks;
+  BlockDirectory directory; ///< If it is empty, plans touch only regular blocks of peers.
   const Workspace* workspace = nullptr;
   device::Gpu* input_gpu = nullptr; ///< Null for host memory.
   device::Gpu* output_gpu = nullptr;
@@ -29,30 +30,52 @@ struct Bindings {
   bool time_sliced = false;
   const ucx::DeviceMemory* device_memory = nullptr; ///< Set if the lanes lie in device scratch.
   int gpu_blocks = 0;
+  int most_blocks = 0; ///< See Settings.
   uint32_t stamp = 0;
+
+  [[nodiscard]] uint64_t bytes_of(const hier::Operand& block) const {
+    return !directory.empty()  ? directory.at(block.buffer, block.owner, block.block).bytes
+           : block.owner == me ? own(block).bytes
+                               : call->shape.bytes;
+  }
+  [[nodiscard]] uint64_t length_of(const hier::Step& step, const hier::Tiling& tiling,
+                                   uint64_t tile) const {
+    return tiling.length_of(step, tile, [&](auto& block) { return bytes_of(block); });
+  }
+  [[nodiscard]] Block own(const hier::Operand& block) const {
+    return call->side(block.buffer)[block.block];
+  }
+  [[nodiscard]] bool has_layout(const hier::Operand& operand) const {
+    return in_message(operand.buffer) && operand.owner == me && own(operand).layout != nullptr;
+  }
 
   /// The GPU that holds the operand or, for a peer's memory, has it mapped. Null for host memory.
   [[nodiscard]] device::Gpu* gpu_of(const hier::Operand& operand) const {
-    switch (operand.buffer) {
-    case hier::Buffer::input:
-      return input_gpu;
-    case hier::Buffer::output:
-      return output_gpu;
-    case hier::Buffer::host_scratch:
+    if (operand.buffer == hier::Buffer::host_scratch) {
       return nullptr;
-    default:
+    }
+    if (kernel_gpu != nullptr || own(operand).where == Where::host) {
       return kernel_gpu;
     }
+    return operand.buffer == hier::Buffer::input ? input_gpu : output_gpu;
   }
 
-  /// Where `span` of a data operand starts, for one tile of one channel.
+  [[nodiscard]] uint64_t start_of(const hier::Operand& block) const {
+    if (block.owner == me) {
+      return own(block).address;
+    }
+    return ranks[block.owner].sides[static_cast<size_t>(block.buffer)] +
+           (directory.empty() ? block.block * call->shape.bytes
+                              : directory.at(block.buffer, block.owner, block.block).offset);
+  }
+
+  /// Where `span` of a contiguous operand starts, for one tile of one channel.
   [[nodiscard]] uint64_t address(const hier::Operand& operand, hier::Span span,
                                  const hier::Tiling& tiling, uint64_t tile, bool for_kernel) const {
     const RankMemory& memory = ranks[operand.owner];
     const uint64_t offset = static_cast<uint64_t>(operand.origin) + span.start;
     if (in_message(operand.buffer)) {
-      return (operand.buffer == hier::Buffer::input ? memory.input : memory.output) +
-             tile * tiling.tile + offset;
+      return start_of(operand) + tile * tiling.tile + offset;
     }
     const uint64_t share =
         tile == 0 ? 0

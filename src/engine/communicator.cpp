@@ -4,92 +4,127 @@
 
 namespace collgpu::engine {
 
+using hier::Buffer;
 using hier::Mapping;
 using hier::Residence;
 
-Communicator::Communicator(Process& process, Connections connections)
+Communicator::Communicator(Process& process, Connections connections, const Waiter& waiter)
     : process_(process), connections_(std::move(connections)), control_(*connections_.control),
-      waiter_(process.environment(), [this] { keep_watch(); }),
-      plans_(hier::Planner(*connections_.hierarchy, connections_.algorithm, fits_kernel,
-                           connections_.machine, process.environment().settings.tuning),
-             *connections_.hierarchy, connections_.rank),
+      heedless_waiter_(waiter), waiter_(waiter, [this] { keep_watch(); }),
+      plans_(*connections_.hierarchy, connections_.rank, connections_.algorithm,
+             connections_.machine, process.environment().settings.tuning),
       executor_(control_, connections_.network.get()), host_scratch_ids_(control_.ranks(), -1) {
   bindings_.me = control_.me();
   bindings_.ranks.resize(control_.ranks());
+  bindings_.most_blocks = process.environment().settings.most_blocks;
 }
 
-hier::Choice Communicator::allreduce(const Call& call) {
+template <class Work> auto Communicator::guarded(Work work) {
   if (control_.has_failed()) {
     control_.leave();
     throw PeerFailed("a collective on this communicator has failed");
   }
   Holdings held;
+  std::exception_ptr failure;
+  bool is_origin = false;
   try {
-    return run(call, held);
-  } catch (const PeerFailed&) {
-    fail(held, false);
-    throw;
-  } catch (const std::exception&) {
-    fail(held, true);
-    throw;
+    return work(held);
+  } catch (const std::exception& error) {
+    failure = std::current_exception();
+    is_origin = dynamic_cast<const PeerFailed*>(&error) == nullptr;
+  }
+  fail(held, is_origin); // It waits, which a fiber must not do within a handler.
+  std::rethrow_exception(failure);
+}
+
+std::shared_ptr<const Recipe> Communicator::run(const Call& call) {
+  return guarded([&](Holdings& held) { return run(call, held); });
+}
+
+void Communicator::give_up() {
+  if (!control_.has_failed()) {
+    Holdings none;
+    fail(none, true);
   }
 }
 
-hier::Choice Communicator::run(const Call& call, Holdings& held) {
+void Communicator::await(std::span<const device::Mark> marks) {
+  guarded([&](Holdings&) { wait_for(marks, waiter_); });
+}
+
+void Communicator::meet() {
+  guarded([&](Holdings&) { control_.first_objector(true, waiter_); });
+}
+
+std::pair<uint64_t, uint64_t> Communicator::range_of(uint64_t value) {
+  std::vector<uint64_t> values;
+  guarded([&](Holdings&) { control_.exchange(value, values, waiter_); });
+  const auto [least, greatest] = std::minmax_element(values.begin(), values.end());
+  std::array bounds{~*least, *greatest};
+  if (connections_.network) {
+    const uint64_t address = device::as_address(bounds.data());
+    const Side side{.lowest = {address},
+                    .span = sizeof bounds,
+                    .suits_kernels = false,
+                    .blocks = 1,
+                    .first = {address, sizeof bounds}};
+    run({{.bytes = sizeof bounds}, {kernels::Type::uint64, kernels::Operator::max}, side, side});
+  }
+  return {~bounds[0], bounds[1]};
+}
+
+std::shared_ptr<const Recipe> Communicator::run(const Call& call, Holdings& held) {
+  check_lengths(call, connections_.rank);
   acquire(call, held);
-  const hier::CallFacts facts = check_in(call, held);
-
-  bindings_.reduction = call.reduction;
-  bindings_.workspace = held.workspace.get();
-  bindings_.input_gpu = held.input_gpu.get();
-  bindings_.output_gpu = held.output_gpu.get();
-  bindings_.ranks[bindings_.me].input = call.input.address;
-  bindings_.ranks[bindings_.me].output = call.output.address;
-  const Recipe* recipe = &plans_.find(facts, call.bytes);
-  if (recipe->choice.uses_kernels() && !bind_for_kernels(*recipe, call, facts, held)) {
-    recipe = &plans_.find({Residence::mixed}, call.bytes);
+  const NodeCall node = check_in(call, held);
+  std::shared_ptr<const Recipe> recipe;
+  if (node.shape.bytes != 0) {
+    recipe = bind(call, node, held);
+    executor_.start(recipe->plan, bindings_);
+    waiter_.until("the collective to complete", [&] { return executor_.progress(); });
+    release_bindings(held);
   }
-  if (!recipe->choice.uses_kernels()) {
-    drain_default_streams(held);
-    bind_for_host(*recipe, held);
-  } else if (recipe->plan.fused && held.shortcut == Shortcut::first_rank) {
-    drain_default_streams(held); // It is not one-for-all after all.
-    control_.first_objector(true, waiter_);
-  } else if (recipe->choice.in_islands || recipe->plan.programs.size() > 1) {
-    drain_default_streams(held); // It is more than one kernel.
-  }
-  bindings_.follows_default_stream = !held.drained;
-
-  executor_.start(recipe->plan, bindings_);
-  waiter_.until("the collective to complete", [&] { return executor_.progress(); });
-  unmap_buffers(held);
   const uint64_t number = control_.finish_call();
   held.workspace->note_call(number);
-  waiter_.until("the rank that acts for this one",
-                [&] { return control_.has_finished(recipe->plan.served_by, number); });
-  return recipe->choice;
+  if (recipe) {
+    // The next user of our host scratch waits for the node's ranks. That is safe only if they in
+    // turn wait for no other node, which the end of an allreduce shows and a route's does not.
+    waiter_.until("the ranks of the node that work for this one", [&] {
+      return recipe->choice.route != nullptr
+                 ? control_.all_finished(number)
+                 : control_.has_finished(recipe->plan.served_by, number);
+    });
+  }
+  return recipe;
 }
 
 void Communicator::acquire(const Call& call, Holdings& held) {
   held.workspace = process_.lease_workspace();
   held.workspace->hand_to(connections_.control, waiter_);
-  held.input_gpu = process_.gpus().find(call.input);
-  const bool same_place = call.input.on_device && call.output.on_device &&
-                          call.input.context == call.output.context &&
-                          call.input.ordinal == call.output.ordinal;
-  held.output_gpu = same_place ? held.input_gpu : process_.gpus().find(call.output);
-  if (held.input_gpu && held.input_gpu == held.output_gpu) {
-    held.scratch = process_.lease_device_scratch(held.input_gpu,
-                                                 held.workspace->queue(*held.input_gpu), waiter_);
+  held.drained = waiter_.in_background(); // The request has waited for what came before it.
+  const device::Pointer& input = call.input.lowest;
+  const device::Pointer& output = call.output.lowest;
+  held.input_gpu = process_.gpus().find(input);
+  const bool same_place = input.on_device && output.on_device && input.context == output.context &&
+                          input.ordinal == output.ordinal;
+  held.output_gpu = same_place ? held.input_gpu : process_.gpus().find(output);
+
+  const std::shared_ptr<device::Gpu>& gpu = held.input_gpu ? held.input_gpu : held.output_gpu;
+  if (!call.input.suits_kernels || !call.output.suits_kernels ||
+      (held.output_gpu && held.output_gpu != gpu) ||
+      call.reduction.type == kernels::Type::long_double) {
+    return;
   }
+  held.scratch = gpu ? process_.lease_device_scratch(gpu, held.workspace->queue(*gpu), waiter_)
+                     : process_.lease_existing_device_scratch();
 }
 
 // Asking the driver whether the default stream is idle takes microseconds, and queueing a kernel
 // behind it takes none. But a kernel that waits for a peer may then wait long, so it must not share
 // its GPU with that peer, nor fill it.
 Communicator::Shortcut Communicator::shortcut_for(const Call& call) const {
-  if (!fabric_ || !fabric_->usable() || connections_.network ||
-      call.bytes > hier::kShortCallBytes) {
+  if (!fabric_ || !fabric_->usable() || connections_.network || waiter_.in_background() ||
+      (!call.shape.ragged && call.shape.volume(control_.ranks()) > hier::kShortCallBytes)) {
     return Shortcut::none;
   }
   const std::vector<int>& gpu_of = fabric_->gpus().gpu_of;
@@ -113,57 +148,72 @@ void Communicator::drain_default_streams(Holdings& held) {
   }
 }
 
-hier::CallFacts Communicator::check_in(const Call& call, Holdings& held) {
+void Communicator::offer_buffers(const Call& call, const Holdings& held, CheckIn& mine) const {
+  // Ranks on separate GPUs map only outputs, and only for long messages.
+  constexpr uint64_t kDirectBytes = 256 * hier::KiB;
+  const bool shares = fabric_->shares_gpus();
+  if (mine.packs || (!shares && (fabric_->mapping() != Mapping::cached ||
+                                 std::max(call.input.span, call.output.span) < kDirectBytes))) {
+    return;
+  }
+  const auto offer = [&](const Side& side) {
+    return side.in_one_allocation
+               ? held.scratch->exporter().offer(*held.scratch->gpu(), side.lowest, side.span)
+               : Exported{};
+  };
+  mine.lacks_output = call.output.span == 0;
+  mine.output = mine.lacks_output ? Exported{} : offer(call.output);
+  mine.lacks_input = call.input.span == 0 || !shares;
+  mine.input = mine.lacks_input ? Exported{} : offer(call.input);
+}
+
+NodeCall Communicator::check_in(const Call& call, Holdings& held) {
   held.shortcut = shortcut_for(call);
   if (held.shortcut == Shortcut::none ||
       (held.shortcut == Shortcut::first_rank && bindings_.me != 0)) {
     drain_default_streams(held);
   }
-  CheckIn mine{.bytes = call.bytes,
+  CheckIn mine{.bytes = call.shape.bytes,
                .input = {},
                .output = {},
                .host_scratch_id = held.workspace->scratch().id(),
                .scratch_generation = held.scratch ? held.scratch->generation() : 0,
                .stamp = held.scratch ? held.scratch->next_stamp : 0,
+               .root = call.shape.root,
                .reduction = call.reduction,
-               .has_device_buffer = held.input_gpu || held.output_gpu};
+               .collective = call.shape.collective,
+               .has_device_buffer = call.has_device_buffer(),
+               .lacks_input = false,
+               .lacks_output = false,
+               .packs = call.input.packs || call.output.packs,
+               .is_regular =
+                   !call.shape.ragged && call.input.is_regular() && call.output.is_regular(),
+               .in_place = call.in_place};
   if (held.scratch && fabric_ && fabric_->usable()) {
-    // Ranks on separate GPUs map only outputs, and only for long messages.
-    constexpr uint64_t kDirectBytes = 256 * hier::KiB;
-    Exporter& exporter = held.scratch->exporter();
-    if (fabric_->shares_gpus() ||
-        (fabric_->mapping() == Mapping::cached && call.bytes >= kDirectBytes)) {
-      mine.output = exporter.offer(*held.input_gpu, call.output, call.bytes);
-      mine.input = fabric_->shares_gpus() ? exporter.offer(*held.input_gpu, call.input, call.bytes)
-                                          : mine.output;
-    }
+    offer_buffers(call, held, mine);
   }
   control_.exchange(mine, check_ins_, waiter_);
 
-  bool any_device = false;
-  bool all_kernels = true;
-  bool all_exported = true;
-  bool all_reused = true;
-  for (const CheckIn& theirs : check_ins_) {
-    if (theirs.bytes != mine.bytes || theirs.reduction != mine.reduction) {
-      throw std::runtime_error("the ranks passed different counts, datatypes or operators");
-    }
-    any_device |= theirs.has_device_buffer;
-    all_kernels &= theirs.scratch_generation != 0;
-    all_exported &= theirs.input.valid != 0 && theirs.output.valid != 0;
-    all_reused &= theirs.output.offered_before != 0;
-  }
-  if (all_kernels && !fabric_is_current()) {
-    fabric_.emplace(process_, *held.scratch, held.workspace->queue(*held.input_gpu), control_,
+  NodeCall node(call, check_ins_);
+  node.facts.in_background = waiter_.in_background();
+  if (node.all_use_kernels && !fabric_is_current()) {
+    fabric_.emplace(process_, *held.scratch, held.workspace->queue(*held.scratch->gpu()), control_,
                     connections_.network != nullptr, waiter_);
     plans_.set_gpus(fabric_->gpus());
     return check_in(call, held); // Only now do we know whether to offer our buffers.
   }
-  if (!all_kernels || !fabric_->usable()) {
-    return {any_device ? Residence::mixed : Residence::host};
+  bindings_.directory.clear();
+  if (!node.all_regular && !connections_.network) {
+    bindings_.directory.exchange(call, node.facts.in_place, control_, waiter_);
   }
-  const Mapping mapping = all_exported ? fabric_->mapping() : Mapping::impossible;
-  return {Residence::device, mapping == Mapping::cached && all_reused ? Mapping::reused : mapping};
+  if (node.all_use_kernels && fabric_->usable()) {
+    const bool blocks_are_known = node.all_regular || !connections_.network;
+    const Mapping mapping =
+        node.all_exported && blocks_are_known ? fabric_->mapping() : Mapping::impossible;
+    node.facts.residence = Residence::device;
+    node.facts.mapping = mapping == Mapping::cached && node.all_reused ? Mapping::reused : mapping;
+  }
+  return node;
 }
 
 bool Communicator::fabric_is_current() const {
@@ -175,26 +225,61 @@ bool Communicator::fabric_is_current() const {
   return fabric_.has_value();
 }
 
-bool Communicator::bind_for_kernels(const Recipe& recipe, const Call& call, hier::CallFacts facts,
-                                    Holdings& held) {
-  const std::shared_ptr<device::Gpu>& gpu = held.input_gpu;
-  bindings_.kernel_gpu = gpu.get();
+std::shared_ptr<const Recipe> Communicator::bind(const Call& call, const NodeCall& node,
+                                                 Holdings& held) {
+  bindings_.call = &call;
+  bindings_.workspace = held.workspace.get();
+  bindings_.input_gpu = held.input_gpu.get();
+  bindings_.output_gpu = held.output_gpu.get();
+  hier::CallFacts facts = node.facts;
+  std::shared_ptr<const Recipe> recipe = plans_.find(facts, node.shape);
+  if (recipe->choice.uses_kernels() && !bind_for_kernels(*recipe, facts, held)) {
+    facts.residence = Residence::mixed;
+    facts.mapping = Mapping::impossible;
+    recipe = plans_.find(facts, node.shape);
+  }
+
+  const hier::Plan& plan = recipe->plan;
+  const bool is_one_wave = recipe->choice.node->actors == hier::Actors::one && !facts.packs &&
+                           !(facts.in_place && node.shape.overwrites_inputs());
+  const bool is_short = node.shape.volume(control_.ranks()) <= hier::kShortCallBytes;
+  if (!recipe->choice.uses_kernels()) {
+    drain_default_streams(held);
+    bind_for_host(*recipe, node.shape, held);
+  } else if (plan.fused && held.shortcut == Shortcut::first_rank) {
+    drain_default_streams(held); // It is not one-for-all after all.
+    control_.first_objector(true, waiter_);
+  } else if (!is_short || !(plan.fused ? plan.programs.size() == 1 : is_one_wave)) {
+    drain_default_streams(held);
+  }
+  bindings_.follows_default_stream = !held.drained;
+  return recipe;
+}
+
+bool Communicator::bind_for_kernels(const Recipe& recipe, hier::CallFacts facts, Holdings& held) {
+  const hier::Choice& choice = recipe.choice;
+  device::Gpu& gpu = *held.scratch->gpu();
+  bindings_.kernel_gpu = &gpu;
   bindings_.results_are_local =
-      recipe.choice.network == nullptr && !recipe.choice.in_islands && !call.output.managed;
+      (recipe.plan.fused || (choice.node->actors == hier::Actors::one && !choice.spans_nodes())) &&
+      !bindings_.call->output.lowest.managed;
   bindings_.gpu_blocks = std::min(fabric_->gpus().gpu_blocks, fabric_->gpus().most_blocks);
-  bindings_.device_memory = recipe.choice.gpudirect ? &*held.scratch->registration : nullptr;
+  bindings_.device_memory = choice.gpudirect ? &*held.scratch->registration : nullptr;
+  if (choice.gpudirect) {
+    process_.context_of_messages = gpu.context();
+  }
   for (int rank = 0; rank < control_.ranks(); ++rank) {
     bindings_.ranks[rank].device_scratch = fabric_->scratch_address(rank);
   }
   if (recipe.plan.fused) {
     agree_on_stamp(recipe.plan, held);
   }
-  // Islands meet in the host scratch of their first ranks, whichever those are.
-  const bool host_lanes = recipe.choice.network != nullptr && !recipe.choice.gpudirect;
-  const int lanes = recipe.choice.in_islands ? control_.ranks()
-                    : host_lanes             ? recipe.choice.lanes
-                                             : 0;
-  if (!recipe.choice.delegates && !recipe.choice.direct() && lanes == 0) {
+  // Islands meet in the host scratch of their first ranks, and a route's lanes may be anywhere.
+  const int lanes = choice.gpudirect                               ? 0
+                    : choice.in_islands || choice.route != nullptr ? control_.ranks()
+                    : choice.network != nullptr                    ? choice.lanes
+                                                                   : 0;
+  if (!choice.delegates && !choice.direct() && lanes == 0) {
     return true;
   }
 
@@ -203,33 +288,42 @@ bool Communicator::bind_for_kernels(const Recipe& recipe, const Call& call, hier
     for (int lane = 0; lane < lanes; ++lane) {
       RankMemory& memory = bindings_.ranks[lane];
       memory.host_scratch_for_kernels =
-          gpu->pin(device::as_pointer(memory.host_scratch), Workspace::kScratchBytes);
+          gpu.pin(device::as_pointer(memory.host_scratch), Workspace::kScratchBytes);
     }
-    held.unmaps = facts.mapping == Mapping::per_call && recipe.choice.delegates;
-    Importer& importer = held.scratch->importer();
-    for (int rank = 0; rank < control_.ranks(); ++rank) {
-      const bool served = recipe.team.actor_of[rank] == recipe.team.actor_of[bindings_.me];
-      RankMemory& memory = bindings_.ranks[rank];
-      if (rank != bindings_.me && served) {
-        memory.input = importer.map(gpu, fabric_->table(rank), check_ins_[rank].input, call.bytes);
-      }
-      if (rank != bindings_.me && (served || recipe.choice.direct())) {
-        memory.output =
-            importer.map(gpu, fabric_->table(rank), check_ins_[rank].output, call.bytes);
-      }
-    }
+    held.unmaps = facts.mapping == Mapping::per_call && choice.delegates;
+    map_buffers(recipe, held);
   });
   const int objector = control_.first_objector_of(recipe.team.actors, cause.empty(), waiter_);
   if (objector == bindings_.me) {
     process_.notice("no-mapping", cause);
   }
   if (objector != -1) {
-    unmap_buffers(held);
+    release_bindings(held);
   }
   return objector == -1;
 }
 
-void Communicator::bind_for_host(const Recipe& recipe, Holdings& held) {
+void Communicator::map_buffers(const Recipe& recipe, Holdings& held) {
+  const hier::Hierarchy& hierarchy = *connections_.hierarchy;
+  const hier::Shape& shape = bindings_.call->shape;
+  for (int peer = 0; peer < control_.ranks(); ++peer) {
+    const bool served = recipe.team.actor_of[peer] == recipe.team.actor_of[bindings_.me];
+    const int rank = hierarchy.rank_at(hierarchy.node_of(connections_.rank), peer);
+    for (const Buffer buffer : {Buffer::input, Buffer::output}) {
+      if (peer == bindings_.me || check_ins_[peer].lacks(buffer) ||
+          !(served || (buffer == Buffer::output && recipe.choice.direct()))) {
+        continue;
+      }
+      const uint64_t span = bindings_.directory.empty()
+                                ? shape.blocks(buffer, rank, hierarchy.ranks()) * shape.bytes
+                                : bindings_.directory.span(buffer, peer);
+      bindings_.ranks[peer].sides[static_cast<size_t>(buffer)] = held.scratch->importer().map(
+          held.scratch->gpu(), fabric_->table(peer), check_ins_[peer].exported(buffer), span);
+    }
+  }
+}
+
+void Communicator::bind_for_host(const Recipe& recipe, const hier::Shape& shape, Holdings& held) {
   bindings_.kernel_gpu = nullptr;
   bindings_.device_memory = nullptr;
   bindings_.time_sliced = fabric_ && fabric_->gpus().time_sliced;
@@ -242,9 +336,12 @@ void Communicator::bind_for_host(const Recipe& recipe, Holdings& held) {
       });
     }
   };
-  try_pin(held.input_gpu ? held.input_gpu.get() : held.output_gpu.get(), bindings_.me);
-  for (int lane = 0; lane < recipe.choice.lanes; ++lane) {
-    try_pin(held.output_gpu.get(), lane);
+  device::Gpu* either = held.input_gpu ? held.input_gpu.get() : held.output_gpu.get();
+  try_pin(either, bindings_.me);
+  const bool by_flows =
+      shape.collective != hier::Collective::allreduce || recipe.choice.route != nullptr;
+  for (int rank = 0; rank < (by_flows ? control_.ranks() : recipe.choice.lanes); ++rank) {
+    try_pin(by_flows ? either : held.output_gpu.get(), rank);
   }
 }
 
@@ -265,7 +362,7 @@ void Communicator::agree_on_stamp(const hier::Plan& plan, Holdings& held) {
     stamp = std::max(stamp, theirs.stamp);
   }
   if (stamp >= DeviceScratch::kLastStamp) {
-    held.scratch->restart_stamps(held.workspace->queue(*held.input_gpu), waiter_);
+    held.scratch->restart_stamps(held.workspace->queue(*held.scratch->gpu()), waiter_);
     control_.first_objector(true, waiter_);
     stamp = held.scratch->next_stamp;
   }
@@ -274,13 +371,19 @@ void Communicator::agree_on_stamp(const hier::Plan& plan, Holdings& held) {
       stamp + static_cast<uint32_t>(plan.tiling.rounds()) * kernels::kStampsPerRound;
 }
 
-void Communicator::unmap_buffers(Holdings& held) {
+void Communicator::release_bindings(Holdings& held) {
+  if (std::exchange(bindings_.device_memory, nullptr) != nullptr) {
+    process_.context_of_messages = nullptr;
+  }
   if (!std::exchange(held.unmaps, false)) {
     return;
   }
   for (int rank = 0; rank < control_.ranks(); ++rank) {
-    held.scratch->importer().unmap(fabric_->table(rank), check_ins_[rank].input);
-    held.scratch->importer().unmap(fabric_->table(rank), check_ins_[rank].output);
+    for (const Buffer buffer : {Buffer::input, Buffer::output}) {
+      if (!check_ins_[rank].lacks(buffer)) {
+        held.scratch->importer().unmap(fabric_->table(rank), check_ins_[rank].exported(buffer));
+      }
+    }
   }
 }
 
@@ -294,16 +397,17 @@ void Communicator::keep_watch() {
 void Communicator::fail(Holdings& held, bool is_origin) {
   control_.declare_failure();
   executor_.abandon();
-  unmap_buffers(held);
+  release_bindings(held);
   control_.leave();
   if (is_origin && connections_.network) {
     connections_.network->announce_failure();
   }
   // A peer may be writing to our buffers, and the job may be killed as soon as we return.
-  for (const Deadline deadline(std::chrono::seconds(5));
-       !control_.is_quiet() && !deadline.passed();) {
-    process_.environment().progress();
-  }
+  const Deadline deadline(std::chrono::seconds(5));
+  failure_of([&] {
+    heedless_waiter_.until("the other ranks to stop",
+                           [&] { return control_.is_quiet() || deadline.passed(); });
+  });
   [[maybe_unused]] const void* retired = held.workspace.release();
   retired = held.scratch.release();
 }

@@ -3,41 +3,32 @@
 
 #include "engine/executor.h"
 #include "engine/fabric.h"
+#include "engine/marks.h"
 #include "engine/plan_cache.h"
 #include "engine/set_up.h"
 
 namespace collgpu::engine {
 
-/// Input and output may be the same.
-struct Call {
-  device::Pointer input;
-  device::Pointer output;
-  uint64_t bytes;
-  kernels::Reduction reduction;
-};
-
 /// A call goes through three stages. The ranks of a node *check in*, which tells each where all the
 /// buffers are. Each then looks up the same choice and *binds* its plan to addresses. Then it runs.
 class Communicator {
 public:
-  Communicator(Process& process, Connections connections);
+  /// `waiter` decides whether its calls run on the application's thread or in the background.
+  Communicator(Process& process, Connections connections, const Waiter& waiter);
 
-  /// Gives the algorithms that ran. Once this has thrown on one rank, it throws on all.
-  hier::Choice allreduce(const Call& call);
+  /// Gives what ran. Once any function has thrown on one rank, they all throw on every rank.
+  std::shared_ptr<const Recipe> run(const Call& call);
+  /// For a call that has failed before it came here, so that no other rank waits for it.
+  void give_up();
+  /// A call in the background does not look at the default streams, so it needs this before.
+  void await(std::span<const device::Mark> marks);
+  /// Waits for the node's ranks. A call in the background does so first, since they may be long in
+  /// coming and the scratch is better used meanwhile.
+  void meet();
+  /// The least and the greatest of all the ranks' values. It also serves to meet.
+  std::pair<uint64_t, uint64_t> range_of(uint64_t value);
 
 private:
-  /// What a rank tells its node about a call.
-  struct CheckIn {
-    uint64_t bytes;
-    Exported input;
-    Exported output;
-    int host_scratch_id;
-    uint32_t scratch_generation; ///< Zero unless the rank can use kernels on both buffers.
-    uint32_t stamp;
-    kernels::Reduction reduction;
-    bool has_device_buffer;
-  };
-
   /// Which ranks expect to queue their kernel behind the default stream instead of draining it.
   enum class Shortcut { none, first_rank, every_rank };
 
@@ -46,31 +37,35 @@ private:
     Lease<Workspace> workspace;
     std::shared_ptr<device::Gpu> input_gpu;
     std::shared_ptr<device::Gpu> output_gpu;
-    Lease<Process::Scratch> scratch;
+    Lease<Process::Scratch> scratch; ///< Only if kernels can serve all the rank's data.
     Shortcut shortcut = Shortcut::none;
     bool drained = false;
     bool unmaps = false; ///< Peers' buffers are mapped for this call only.
   };
 
-  hier::Choice run(const Call& call, Holdings& held);
+  template <class Work> auto guarded(Work work);
+  std::shared_ptr<const Recipe> run(const Call& call, Holdings& held);
   void acquire(const Call& call, Holdings& held);
   [[nodiscard]] Shortcut shortcut_for(const Call& call) const;
   void drain_default_streams(Holdings& held);
-  hier::CallFacts check_in(const Call& call, Holdings& held);
+  void offer_buffers(const Call& call, const Holdings& held, CheckIn& mine) const;
+  NodeCall check_in(const Call& call, Holdings& held);
   [[nodiscard]] bool fabric_is_current() const;
+  std::shared_ptr<const Recipe> bind(const Call& call, const NodeCall& node, Holdings& held);
   /// False, on all the node's ranks, if the kernels cannot have the memory that they need.
-  bool bind_for_kernels(const Recipe& recipe, const Call& call, hier::CallFacts facts,
-                        Holdings& held);
-  void bind_for_host(const Recipe& recipe, Holdings& held);
+  bool bind_for_kernels(const Recipe& recipe, hier::CallFacts facts, Holdings& held);
+  void map_buffers(const Recipe& recipe, Holdings& held);
+  void bind_for_host(const Recipe& recipe, const hier::Shape& shape, Holdings& held);
   void attach_host_scratch(int ranks);
   void agree_on_stamp(const hier::Plan& plan, Holdings& held);
-  void unmap_buffers(Holdings& held);
+  void release_bindings(Holdings& held);
   void keep_watch();
   void fail(Holdings& held, bool is_origin);
 
   Process& process_;
   Connections connections_;
   ControlBlock& control_;
+  Waiter heedless_waiter_; ///< Of failures.
   Waiter waiter_;
   PlanCache plans_;
   Executor executor_;

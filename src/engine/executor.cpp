@@ -1,5 +1,6 @@
 #include "engine/executor.h"
 
+#include "engine/block_copy.h"
 #include "kernels/host_reduce.h"
 
 #include <algorithm>
@@ -79,7 +80,7 @@ void Executor::start_wave(Channel& channel, const hier::Program& program) {
     if (!in_wave(step.action)) {
       break;
     }
-    const uint64_t bytes = plan_->tiling.length_at(step.span, channel.tile * plan_->tiling.tile);
+    const uint64_t bytes = bindings_->length_of(step, plan_->tiling, channel.tile);
     if (bytes == 0) {
       continue;
     }
@@ -104,31 +105,52 @@ void Executor::start_wave(Channel& channel, const hier::Program& program) {
 
 void Executor::start_move(Channel& channel, const hier::Program& program, const hier::Step& step,
                           uint64_t bytes) {
+  const auto operands = program.operands_of(step);
   device::Gpu* gpu = nullptr;
-  for (const hier::Operand& operand : program.operands_of(step)) {
+  for (const hier::Operand& operand : operands) {
     gpu = gpu != nullptr ? gpu : bindings_->gpu_of(operand);
   }
-  if (gpu != nullptr && bindings_->kernel_gpu != nullptr) {
+  const bool packs =
+      bindings_->has_layout(operands.front()) || bindings_->has_layout(operands.back());
+  if (gpu != nullptr && bindings_->kernel_gpu != nullptr && !packs) {
     kernel_moves_.push_back(&step);
     return;
   }
+  device::Queue* queue = gpu != nullptr ? &busy_queue(channel, *gpu) : nullptr;
+  if (packs) {
+    start_packing(channel, operands, step, bytes, queue);
+    return;
+  }
+  // The checker holds plans to one destination here, and to one source if a block is involved.
+  std::byte* destination = locate(channel, operands.back(), step);
   sources_.clear();
   for (const hier::Operand& source : program.sources(step)) {
     sources_.push_back(locate(channel, source, step));
   }
-  // The checker holds plans to one destination here, and to one source if a GPU is involved.
-  std::byte* destination = locate(channel, program.destinations(step).front(), step);
-  if (gpu == nullptr) {
-    kernels::reduce_on_host(bindings_->reduction, sources_, destination, bytes);
-    return;
-  }
-  device::Queue& queue = busy_queue(channel, *gpu);
+  const kernels::Reduction reduction = bindings_->call->reduction;
   const uint64_t to = device::as_address(destination);
   const uint64_t from = device::as_address(sources_[0]);
-  if (bindings_->time_sliced && program.destinations(step).front().buffer == hier::Buffer::output) {
-    queue.copy_without_switch(to, from, bytes);
+  if (gap_in(reduction.type).bytes != 0 && step.sources == 1) {
+    copy_around_gaps(reduction.type, to, from, bytes, queue);
+  } else if (queue == nullptr) {
+    kernels::reduce_on_host(reduction, sources_, destination, bytes);
+  } else if (bindings_->time_sliced && operands.back().buffer == hier::Buffer::output) {
+    queue->copy_without_switch(to, from, bytes);
   } else {
-    queue.copy(to, from, {bytes});
+    queue->copy(to, from, {bytes});
+  }
+}
+
+// The checker holds such a move to one block of this rank's, with only scratch on the other side.
+void Executor::start_packing(const Channel& channel, std::span<const hier::Operand> operands,
+                             const hier::Step& step, uint64_t bytes, device::Queue* queue) const {
+  const bool unpacks = in_message(operands.back().buffer);
+  const Block block = bindings_->own(unpacks ? operands.back() : operands.front());
+  const hier::Span range{channel.tile * plan_->tiling.tile + step.span.start, bytes};
+  for (const hier::Operand& scratch : unpacks ? operands.first(1) : operands.subspan(1)) {
+    copy_block(block, range, device::as_address(locate(channel, scratch, step)),
+               unpacks ? Direction::to_block : Direction::from_block, queue,
+               bindings_->most_blocks);
   }
 }
 

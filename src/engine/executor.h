@@ -36,6 +36,8 @@ private:
   void start_wave(Channel& channel, const hier::Program& program);
   void start_move(Channel& channel, const hier::Program& program, const hier::Step& step,
                   uint64_t bytes);
+  void start_packing(const Channel& channel, std::span<const hier::Operand> operands,
+                     const hier::Step& step, uint64_t bytes, device::Queue* queue) const;
   [[nodiscard]] std::byte* locate(const Channel& channel, const hier::Operand& operand,
                                   const hier::Step& step) const;
   device::Queue& busy_queue(Channel& channel, device::Gpu& gpu) const;

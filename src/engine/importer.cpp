@@ -59,9 +59,7 @@ void Importer::unmap_all() {
 }
 
 void Importer::answer_bell() {
-  // Or closing a mapping would spoil a graph that the application is capturing.
-  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  device::driver().cuThreadExchangeStreamCaptureMode(&mode);
+  device::relax_stream_capture();
   for (uint32_t rings = own_table_.bell; !stopping_; rings = own_table_.bell) {
     {
       const std::scoped_lock lock(mutex_);

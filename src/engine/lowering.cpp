@@ -9,6 +9,7 @@ using hier::Action;
 using hier::Buffer;
 
 static_assert(hier::kPhases == kernels::kStampsPerRound);
+static_assert(hier::kWordsPerStep == kernels::kInstructionWords + 1);
 static_assert(hier::kPacketGranule == kernels::kRowBytes);
 
 /// Small waves are spread thinly, since a block has little bandwidth of its own.
@@ -23,7 +24,7 @@ uint32_t wave_tile(uint64_t bytes) {
 } // namespace
 
 bool fits_kernel(const hier::Program& program) {
-  return program.steps.size() * (kernels::kInstructionWords + 1) + program.operands.size() <=
+  return program.steps.size() * hier::kWordsPerStep + program.operands.size() <=
          kernels::Launch::kCapacity;
 }
 
@@ -42,7 +43,7 @@ void Lowering::launch_program(const hier::Plan& plan, unsigned index, const Bind
                                    [](auto& operand) { return operand.buffer == Buffer::packets; });
   const uint64_t stride = packets ? 2 * hier::channel_share(Buffer::packets, tiling.channels)
                                   : hier::channel_share(Buffer::device_scratch, tiling.channels);
-  writer_.begin(bindings.reduction, tiling.bytes, static_cast<uint32_t>(tiling.tile),
+  writer_.begin(bindings.call->reduction, tiling.bytes, static_cast<uint32_t>(tiling.tile),
                 tiling.channels, index, static_cast<unsigned>(plan.programs.size()));
   writer_.use_scratch(static_cast<uint32_t>(stride), bindings.stamp, packets);
 
@@ -53,9 +54,10 @@ void Lowering::launch_program(const hier::Plan& plan, unsigned index, const Bind
         operands_.push_back(bindings.address(operand, step.span, tiling, 0, true) +
                             (in_message(operand.buffer) ? 0 : kernels::kInScratch));
       }
+      const uint64_t end =
+          step.limit.kind == hier::Limit::block ? bindings.bytes_of(step.limit.of) : tiling.bytes;
       writer_.add_move(static_cast<uint32_t>(step.span.length),
-                       static_cast<int64_t>(tiling.bytes - step.span.start), step.sources,
-                       operands_);
+                       static_cast<int64_t>(end - step.span.start), step.sources, operands_);
     } else if (step.action == Action::join) {
       writer_.add_barrier();
     } else {
@@ -76,7 +78,7 @@ void Lowering::launch_wave(const hier::Plan& plan, const hier::Program& program,
                            std::span<const hier::Step* const> moves, uint64_t tile,
                            const Bindings& bindings, device::Queue& queue) {
   const auto length_of = [&](const hier::Step* move) {
-    return plan.tiling.length_at(move->span, tile * plan.tiling.tile);
+    return bindings.length_of(*move, plan.tiling, tile);
   };
   uint64_t longest = 0;
   for (const hier::Step* move : moves) {
@@ -86,7 +88,7 @@ void Lowering::launch_wave(const hier::Plan& plan, const hier::Program& program,
   const auto blocks = static_cast<unsigned>(
       std::min<uint64_t>(hier::divide_up(longest, part), bindings.gpu_blocks));
 
-  writer_.begin(bindings.reduction, longest, part, blocks);
+  writer_.begin(bindings.call->reduction, longest, part, blocks);
   for (const hier::Step* move : moves) {
     operands_.clear();
     for (const hier::Operand& operand : program.operands_of(*move)) {
@@ -94,7 +96,7 @@ void Lowering::launch_wave(const hier::Plan& plan, const hier::Program& program,
     }
     if (!writer_.has_room(operands_.size())) {
       launch(tile % plan.tiling.channels, bindings, queue);
-      writer_.begin(bindings.reduction, longest, part, blocks);
+      writer_.begin(bindings.call->reduction, longest, part, blocks);
     }
     writer_.add_move(part, static_cast<int64_t>(length_of(move)), move->sources, operands_);
   }

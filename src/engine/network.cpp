@@ -1,7 +1,5 @@
 #include "engine/network.h"
 
-#include "engine/wait.h"
-
 #include <algorithm>
 
 namespace collgpu::engine {
@@ -12,21 +10,22 @@ constexpr int kFailureChannel = kProofChannel + 1;
 
 } // namespace
 
-Network::Network(ucx::Worker& worker, const hier::Hierarchy& hierarchy, std::span<const Card> cards,
+Network::Network(Process& process, const hier::Hierarchy& hierarchy, std::span<const Card> cards,
                  Bootstrap& bootstrap)
-    : worker_(worker), hierarchy_(hierarchy), rank_(bootstrap.rank()) {
+    : process_(process), worker_(process.worker(nullptr)), hierarchy_(hierarchy),
+      rank_(bootstrap.rank()) {
   size_t pitch = 0;
   for (const Card& card : cards) {
     pitch = std::max<size_t>(pitch, card.address_bytes);
   }
-  std::vector<std::byte> mine(worker.address().begin(), worker.address().end());
+  std::vector<std::byte> mine(worker_.address().begin(), worker_.address().end());
   mine.resize(pitch);
   std::vector<std::byte> all(pitch * cards.size());
   bootstrap.allgather(mine.data(), pitch, all.data());
   for (size_t rank = 0; rank < cards.size(); ++rank) {
     const Card& card = cards[rank];
     destinations_.push_back(
-        {&worker.peer(card.process_key, {&all[rank * pitch], card.address_bytes}),
+        {&worker_.peer(card.process_key, {&all[rank * pitch], card.address_bytes}),
          card.communicator_id});
   }
 }
@@ -44,28 +43,32 @@ ucx::Transfer Network::receive(int from, int channel, ucx::Message message) {
   return worker_.receive(tag(rank_, from, channel), message);
 }
 
-void Network::prove(const Environment& environment) {
-  const int local_rank = hierarchy_.local_rank_of(rank_);
-  if (local_rank >= hierarchy_.smallest_node_size()) {
-    return;
-  }
-  const int nodes = hierarchy_.nodes();
-  const int node = hierarchy_.node_of(rank_);
-  const int next = hierarchy_.rank_at((node + 1) % nodes, local_rank);
-  const int previous = hierarchy_.rank_at((node + nodes - 1) % nodes, local_rank);
-  ucx::Transfer in = receive(previous, kProofChannel, {});
-  ucx::Transfer out = send(next, kProofChannel, {});
+int Network::ahead(int nodes) const {
+  return hierarchy_.rank_at((hierarchy_.node_of(rank_) + hierarchy_.nodes() + nodes) %
+                                hierarchy_.nodes(),
+                            hierarchy_.local_rank_of(rank_));
+}
 
-  // Every rank has just taken part in an allgather, so none is merely late.
-  const Deadline deadline(std::chrono::seconds(15));
-  while (!in.done() || !out.done()) {
-    progress();
-    environment.progress();
-    check(next);
-    if (deadline.passed()) {
-      throw std::runtime_error("no UCX message arrived from rank " + std::to_string(previous));
-    }
+void Network::start_proof() {
+  if (hierarchy_.local_rank_of(rank_) < hierarchy_.smallest_node_size()) {
+    proof_.push_back(receive(ahead(-1), kProofChannel, {}));
+    proof_.push_back(send(ahead(1), kProofChannel, {}));
   }
+}
+
+void Network::finish_proof(const Waiter& waiter) {
+  const Deadline deadline(std::chrono::seconds(15));
+  for (ucx::Transfer& transfer : proof_) {
+    waiter.until("a first UCX message", [&] {
+      progress();
+      check(ahead(1));
+      if (!transfer.done() && deadline.passed()) {
+        throw std::runtime_error("no UCX message arrived from rank " + std::to_string(ahead(-1)));
+      }
+      return transfer.done();
+    });
+  }
+  proof_.clear();
 }
 
 void Network::announce_failure() {

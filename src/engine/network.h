@@ -1,8 +1,7 @@
 // A communicator's messages between nodes.
 #pragma once
 
-#include "engine/environment.h"
-#include "ucx_glue/worker.h"
+#include "engine/process.h"
 
 namespace collgpu::engine {
 
@@ -17,17 +16,19 @@ public:
   };
 
   /// Collective: exchanges addresses.
-  Network(ucx::Worker& worker, const hier::Hierarchy& hierarchy, std::span<const Card> cards,
+  Network(Process& process, const hier::Hierarchy& hierarchy, std::span<const Card> cards,
           Bootstrap& bootstrap);
 
   ucx::Transfer send(int to, int channel, ucx::Message message);
   ucx::Transfer receive(int from, int channel, ucx::Message message);
-  void progress() { worker_.progress(); }
+  void progress() { process_.progress(); }
   /// Throws if the connection to `rank` is known to be lost.
   void check(int rank) const { destinations_[rank].peer->check(); }
 
   /// Collective: sends a message round the nodes, so that a network UCX cannot use shows at set-up.
-  void prove(const Environment& environment);
+  void start_proof();
+  /// Once all ranks are known to have started it, so that none is merely late.
+  void finish_proof(const Waiter& waiter);
 
   /// Tells the first rank of every other node that the communicator has failed.
   void announce_failure();
@@ -39,12 +40,16 @@ private:
     uint32_t communicator_id;
   };
 
+  /// The rank with this one's local rank, some nodes further on.
+  [[nodiscard]] int ahead(int nodes) const;
   [[nodiscard]] uint64_t tag(int to, int from, int channel) const;
 
+  Process& process_;
   ucx::Worker& worker_;
   const hier::Hierarchy& hierarchy_;
   int rank_;
   std::vector<Destination> destinations_;
+  std::vector<ucx::Transfer> proof_;
 };
 
 } // namespace collgpu::engine

@@ -1,10 +1,11 @@
 // A communicator's recent choices and plans.
 #pragma once
 
+#include "hier/flows/planner.h"
 #include "hier/planner.h"
 
 #include <map>
-#include <string>
+#include <memory>
 
 namespace collgpu::engine {
 
@@ -16,22 +17,27 @@ struct Recipe {
 
 class PlanCache {
 public:
-  PlanCache(hier::Planner planner, const hier::Hierarchy& hierarchy, int rank)
-      : planner_(std::move(planner)), rank_(rank), node_(hierarchy.node_of(rank)) {}
+  PlanCache(const hier::Hierarchy& hierarchy, int rank, hier::Forced forced, hier::Machine machine,
+            const hier::Tuning& tuning);
 
-  /// Valid until the next call of either function.
-  const Recipe& find(hier::CallFacts facts, uint64_t bytes);
+  /// A recipe stays in the cache while anyone else holds it, as a persistent request does.
+  std::shared_ptr<const Recipe> find(hier::CallFacts facts, const hier::Shape& shape);
   void set_gpus(hier::NodeGpus gpus);
 
 private:
-  using Key = std::tuple<uint64_t, hier::Residence, hier::Mapping>;
+  using Key = std::pair<hier::Shape, hier::CallFacts>;
 
-  hier::Planner planner_;
+  Recipe write(hier::CallFacts facts, const hier::Shape& shape);
+
+  const hier::Hierarchy& hierarchy_;
   int rank_;
-  int node_;
+  bool allreduce_by_flows_;
+  hier::Planner allreduces_;
+  hier::FlowPlanner flows_;
   hier::NodeGpus gpus_;
   std::map<Key, hier::Choice> choices_; ///< By size class, so there are few.
-  std::map<Key, Recipe> recipes_;
+  std::map<Key, std::shared_ptr<const Recipe>> recipes_;
+  size_t held_elsewhere_ = 0;
 };
 
 } // namespace collgpu::engine

@@ -52,6 +52,7 @@ ucx::Worker& Process::worker(const device::Gpu* gpu) {
       }
     }
     worker_ = std::make_unique<ucx::Worker>(nics);
+    has_worker_ = true;
     environment_.request_progress();
   }
   return *worker_;
@@ -111,6 +112,12 @@ Lease<Process::Scratch> Process::lease_device_scratch(const std::shared_ptr<devi
   }
 }
 
+Lease<Process::Scratch> Process::lease_existing_device_scratch() {
+  const std::scoped_lock lock(mutex_);
+  Lease<Scratch> lease(scratch_ && scratch_->try_take() ? scratch_.get() : nullptr);
+  return lease && lease->address() != 0 && lease->gpu()->alive() ? std::move(lease) : nullptr;
+}
+
 void Process::notice(const char* topic, const std::string& cause) {
   {
     const std::scoped_lock lock(mutex_);
@@ -122,6 +129,12 @@ void Process::notice(const char* topic, const std::string& cause) {
   environment_.notice(topic, cause);
 }
 
-unsigned Process::progress() { return worker_->progress(); }
+unsigned Process::progress() {
+  std::optional<device::ContextScope> scope;
+  if (CUcontext context = context_of_messages) {
+    failure_of([&] { scope.emplace(context); }); // The call itself will meet the cause.
+  }
+  return has_worker_ ? worker_->progress() : 0;
+}
 
 } // namespace collgpu::engine

@@ -57,11 +57,13 @@ public:
     using DeviceScratch::DeviceScratch;
   };
 
-  explicit Process(const Environment& environment) : environment_(environment) {}
+  explicit Process(const Environment& environment)
+      : environment_(environment), background_([this] { progress(); }) {}
 
   [[nodiscard]] const Environment& environment() const { return environment_; }
   Segments& segments() { return segments_; }
   device::Gpus& gpus() { return gpus_; }
+  Background& background() { return background_; }
   /// Discovered on first use.
   const hier::Topology& topology();
   /// The first call ties the worker to the NICs of `gpu`, which may be null.
@@ -73,11 +75,16 @@ public:
   /// Null if another call holds the scratch, or it cannot be had in this context.
   Lease<Scratch> lease_device_scratch(const std::shared_ptr<device::Gpu>& gpu, device::Queue& queue,
                                       const Waiter& waiter);
+  /// The same wherever it is, for a rank that has no data in a call to show its GPU.
+  Lease<Scratch> lease_existing_device_scratch();
 
   /// Passes on only the first notice of each topic.
   void notice(const char* topic, const std::string& cause);
   /// A peer's transfer may need our worker after our own call has returned.
   unsigned progress();
+  /// Set while a call has messages in device memory. UCX may call CUDA for those from any thread
+  /// that makes progress.
+  std::atomic<CUcontext> context_of_messages = nullptr;
   uint32_t next_communicator_id() { return ++communicators_; }
 
 private:
@@ -93,6 +100,8 @@ private:
   hier::Topology topology_;
   std::vector<std::string> noticed_;
   std::atomic<uint32_t> communicators_ = 0;
+  std::atomic<bool> has_worker_ = false;
+  Background background_;
 };
 
 } // namespace collgpu::engine

@@ -22,8 +22,8 @@ struct Contact {
 /// The settings that shape plans.
 uint64_t fingerprint(const Settings& settings, hier::Forced algorithm) {
   std::string text = algorithm.text();
-  for (const int value : {settings.separate_gpus ? 1 : 0, settings.most_blocks,
-                          static_cast<int>(settings.p2p_distance)}) {
+  for (const int value : {settings.separate_gpus ? 1 : 0, algorithm.rank_order ? 1 : 0,
+                          settings.most_blocks, static_cast<int>(settings.p2p_distance)}) {
     text += ' ' + std::to_string(value);
   }
   return std::hash<std::string>{}(text);
@@ -32,8 +32,9 @@ uint64_t fingerprint(const Settings& settings, hier::Forced algorithm) {
 void require_same(const Introduction& first, const Introduction& mine, int rank) {
   const std::string who = "ranks 0 and " + std::to_string(rank);
   if (mine.settings != first.settings) {
-    throw std::runtime_error(who + " differ in coll_gpu_algorithm, coll_gpu_separate_gpus, "
-                                   "coll_gpu_max_blocks or coll_gpu_p2p_distance");
+    throw std::runtime_error(
+        who + " differ in coll_gpu_algorithm, coll_gpu_reproducible, coll_gpu_separate_gpus, "
+              "coll_gpu_max_blocks or coll_gpu_p2p_distance");
   }
   if (mine.tuning != first.tuning) {
     throw std::runtime_error(who + " see different contents in coll_gpu_tuning_file");
@@ -84,7 +85,7 @@ template <class Step> auto gather_unless_failed(Process& process, Bootstrap& boo
 } // namespace
 
 std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap, hier::Forced algorithm,
-                                  const device::Pointer& buffer) {
+                                  const device::Pointer& buffer, const Waiter& waiter) {
   const Settings& settings = process.environment().settings;
   const Introduction mine{node_key(), fingerprint(settings, algorithm),
                           std::hash<std::string>{}(settings.tuning.text())};
@@ -134,11 +135,18 @@ std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap, hier::
       slowest.node_rate = std::min(slowest.node_rate, contact.node_rate);
     }
     made.machine = hier::Machine::with(slowest.lane_rate, slowest.node_rate, slowest.has_switch);
-    made.network = std::make_unique<Network>(process.worker(nullptr), hierarchy, cards, bootstrap);
+    made.network = std::make_unique<Network>(process, hierarchy, cards, bootstrap);
+    const auto start_proof = [&] {
+      made.network->start_proof();
+      return char{};
+    };
+    if (!gather_unless_failed(process, bootstrap, start_proof)) {
+      return std::nullopt;
+    }
   }
   const auto connected = gather_unless_failed(process, bootstrap, [&] {
     if (spans_nodes) {
-      made.network->prove(process.environment());
+      made.network->finish_proof(waiter);
     }
     if (me != 0) {
       control = Segment::attach((*contacts)[hierarchy.rank_at(node, 0)].control_id, control_bytes);

@@ -19,6 +19,6 @@ struct Connections {
 /// Collective. Gives nothing if any rank fails, and the lowest such rank tells the user why.
 /// `buffer` shows which GPU the rank uses, if it is on one.
 std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap, hier::Forced algorithm,
-                                  const device::Pointer& buffer);
+                                  const device::Pointer& buffer, const Waiter& waiter);
 
 } // namespace collgpu::engine

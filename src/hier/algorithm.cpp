@@ -6,8 +6,6 @@
 namespace collgpu::hier {
 namespace {
 
-int floor_log2(int value) { return static_cast<int>(std::bit_width(unsigned(value))) - 1; }
-
 // Where the model sees no difference, the earlier row wins.
 // clang-format off
 constexpr auto kNodeAlgorithms = std::to_array<NodeAlgorithm>({

@@ -1,5 +1,5 @@
-// What an algorithm is given, and the tables that list them. To add one, write its function in a
-// file of its own under node/ or network/, declare it here and give it a row in algorithm.cpp.
+// What an allreduce algorithm is given, and the tables that list them. To add one, write its
+// function in a file under node/ or network/, declare it here and give it a row in algorithm.cpp.
 #pragma once
 
 #include "hier/hierarchy.h"
@@ -118,6 +118,14 @@ template <class Algorithm> std::vector<std::string> names_in(std::span<const Alg
     }
   }
   return names;
+}
+
+/// The table's own copy of `name`, or nothing.
+template <class Algorithm>
+std::string_view find_name(std::span<const Algorithm> table, std::string_view name) {
+  const auto found =
+      std::find_if(table.begin(), table.end(), [&](auto& row) { return row.name == name; });
+  return found != table.end() ? found->name : std::string_view{};
 }
 
 void write_one_shot(ProgramBuilder& program, const Job& job);

@@ -1,6 +1,7 @@
 #include "hier/forced.h"
 
 #include "hier/algorithm.h"
+#include "hier/flows/route.h"
 
 #include <cctype>
 #include <sstream>
@@ -8,16 +9,6 @@
 
 namespace collgpu::hier {
 namespace {
-
-template <class Algorithm>
-std::string_view find_name(std::span<const Algorithm> table, std::string_view name) {
-  for (const Algorithm& algorithm : table) {
-    if (algorithm.name == name) {
-      return algorithm.name;
-    }
-  }
-  return {};
-}
 
 template <class Algorithm> std::string list_names(std::span<const Algorithm> table) {
   std::string names;
@@ -39,14 +30,14 @@ Forced Forced::parse(std::string_view text) {
   std::istringstream stream(words);
   for (std::string word; stream >> word;) {
     const std::string_view node = find_name(node_algorithms(), word);
-    const std::string_view network = find_name(network_algorithms(), word);
+    const std::string_view network = find_name(routes(), word);
     if (!node.empty() && forced.node.empty()) {
       forced.node = node;
     } else if (!network.empty() && forced.network.empty()) {
       forced.network = network;
     } else if (word != "auto") {
       throw std::invalid_argument("expected auto, one of " + list_names(node_algorithms()) +
-                                  " (within a node), one of " + list_names(network_algorithms()) +
+                                  " (within a node), one of " + list_names(routes()) +
                                   " (between nodes), or one of each joined by a comma");
     }
   }

@@ -9,6 +9,9 @@ namespace collgpu::hier {
 struct Forced {
   std::string_view node;
   std::string_view network;
+  /// Only algorithms that combine the ranks one by one from the first, as coll_gpu_reproducible
+  /// asks.
+  bool rank_order = false;
 
   /// Throws std::invalid_argument, with the names that would do.
   static Forced parse(std::string_view text);

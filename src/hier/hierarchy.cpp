@@ -1,5 +1,7 @@
 #include "hier/hierarchy.h"
 
+#include "hier/plan.h"
+
 #include <algorithm>
 #include <numeric>
 #include <unordered_map>
@@ -29,7 +31,16 @@ Hierarchy::Hierarchy(std::span<const uint64_t> node_key_of_rank)
   group(node_key_of_rank, node_of_, members_);
   for (int node = 0; node < nodes(); ++node) {
     smallest_ = std::min(smallest_, node_size(node));
+    largest_ = std::max(largest_, node_size(node));
   }
+}
+
+Hierarchy Hierarchy::runs() const {
+  std::vector<uint64_t> run_of(node_of_.size());
+  for (int rank = 1; rank < ranks(); ++rank) {
+    run_of[rank] = run_of[rank - 1] + (node_of(rank) != node_of(rank - 1) ? 1 : 0);
+  }
+  return Hierarchy(run_of);
 }
 
 int Hierarchy::local_rank_of(int rank) const {
@@ -49,6 +60,12 @@ bool NodeGpus::uses_pcie() const {
     }
   }
   return false;
+}
+
+int NodeGpus::blocks_for(uint64_t wanted, uint64_t bytes) const {
+  const int allowed = bytes <= kShortCallBytes ? std::max(1, gpu_blocks / 4) : kMaxKernelChannels;
+  return static_cast<int>(
+      std::min<uint64_t>(wanted, std::min({allowed, resident_blocks, most_blocks})));
 }
 
 Team Team::of_every_rank(int node_size) { return one_per_gpu(first_ranks(node_size)); }

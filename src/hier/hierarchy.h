@@ -21,11 +21,15 @@ public:
   [[nodiscard]] int rank_at(int node, int local_rank) const { return members_[node][local_rank]; }
   [[nodiscard]] int node_size(int node) const { return static_cast<int>(members_[node].size()); }
   [[nodiscard]] int smallest_node_size() const { return smallest_; }
+  [[nodiscard]] int largest_node_size() const { return largest_; }
+  /// The same ranks, with each run of consecutive ones on a node taken for a node.
+  [[nodiscard]] Hierarchy runs() const;
 
 private:
   std::vector<int> node_of_;
   std::vector<std::vector<int>> members_;
   int smallest_;
+  int largest_ = 0;
 };
 
 /// How a rank can reach the buffers of the other ranks on its node.
@@ -68,14 +72,21 @@ struct NodeGpus {
   [[nodiscard]] int islands() const;
   /// Whether any island has a PCIe link in it.
   [[nodiscard]] bool uses_pcie() const;
+  /// Past this, a rank's scratch for one round no longer stays in the L2 cache.
+  [[nodiscard]] uint64_t scratch_in_cache() const { return cache_bytes * 3 / 5; }
+  /// As many of the `wanted` thread blocks as a fused plan may have, in a call on `bytes`.
+  [[nodiscard]] int blocks_for(uint64_t wanted, uint64_t bytes) const;
 };
 
 /// What every rank of a node knows about a call once all have checked in.
 struct CallFacts {
   Residence residence = Residence::host;
   Mapping mapping = Mapping::impossible;
+  bool in_background = false; ///< The application runs on, so no kernel may wait for a peer.
+  bool packs = false;         ///< Some block has gaps, and so is moved only to and from scratch.
+  bool in_place = false;
 
-  bool operator==(const CallFacts&) const = default;
+  auto operator<=>(const CallFacts&) const = default;
 };
 
 /// The ranks of a node that launch kernels, each for itself or for all the ranks on its GPU.

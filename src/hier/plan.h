@@ -3,6 +3,8 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
+#include <compare>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -15,6 +17,10 @@ constexpr uint64_t MiB = 1024 * KiB;
 constexpr uint64_t divide_up(uint64_t value, uint64_t by) { return (value + by - 1) / by; }
 constexpr uint64_t round_up(uint64_t value, uint64_t to) { return divide_up(value, to) * to; }
 
+constexpr int floor_log2(int value) {
+  return static_cast<int>(std::bit_width(unsigned(value))) - 1;
+}
+
 /// Messages are cut at multiples of this: a vector access, and the widest element.
 constexpr uint64_t kGranule = 16;
 /// Packet operands start at multiples of this: the bytes that a warp moves at once.
@@ -24,6 +30,8 @@ constexpr int kPhases = 64;
 /// Channels of a plan that the host steps through, and of one that runs as a kernel.
 constexpr int kMaxHostChannels = 16;
 constexpr int kMaxKernelChannels = 512;
+/// A step of a fused plan takes at most this many words of the launch, and one for each operand.
+constexpr size_t kWordsPerStep = 3;
 /// Up to this size, a fused plan leaves half the GPU's multiprocessors free.
 constexpr uint64_t kShortCallBytes = 16 * MiB;
 
@@ -77,12 +85,15 @@ struct Span {
   }
 };
 
-/// Byte i of the tile is at `origin + i`: counted from the tile's start in a user's buffer, and
-/// from the start of the channel's share in scratch.
+/// Byte i of the tile is at `origin + i`: counted from the tile's start in a block of a user's
+/// buffer, and from the start of the channel's share in scratch.
 struct Operand {
   Buffer buffer;
   int owner; ///< Local rank, that is, position within the node.
   int64_t origin = 0;
+  int block = 0; ///< See Shape.
+
+  auto operator<=>(const Operand&) const = default;
 
   /// The scratch at `offset` holds `span`.
   static Operand holding(Span span, Buffer scratch, int owner, uint64_t offset) {
@@ -103,6 +114,16 @@ enum class Action : uint8_t {
 
 constexpr bool in_wave(Action action) { return action < Action::join; }
 
+/// Where a step's span is cut short.
+struct Limit {
+  enum Kind : uint8_t {
+    message, ///< At Tiling::bytes.
+    block,   ///< At the end of `of`. So one plan serves blocks of any lengths.
+    none,    ///< Nowhere: the span covers several slots of scratch, with their padding.
+  } kind = message;
+  Operand of{};
+};
+
 struct Step {
   Action action;
   uint8_t phase = 0;
@@ -111,6 +132,7 @@ struct Step {
   int peer = 0; ///< Rank in the communicator.
   uint32_t first_operand = 0;
   Span span;
+  Limit limit{};
 };
 
 /// The steps for one tile.
@@ -129,18 +151,23 @@ struct Program {
   }
 };
 
-/// The message is cut into tiles, dealt in turn to channels. A channel has its own scratch and
+/// Every block is cut into tiles, dealt in turn to channels. A channel has its own scratch and
 /// flags and never waits for another, so channels overlap each other's phases.
 struct Tiling {
-  uint64_t bytes = 0;
+  uint64_t bytes = 0; ///< Of the longest block.
   uint64_t tile = 0;
   int channels = 1;
 
   [[nodiscard]] uint64_t tiles() const { return divide_up(bytes, tile); }
   [[nodiscard]] uint64_t rounds() const { return divide_up(tiles(), channels); }
-  /// The part of `span` that exists in the tile at `tile_start`; the last tile may be short.
-  [[nodiscard]] uint64_t length_at(Span span, uint64_t tile_start) const {
-    return span.overlap({0, bytes - tile_start}).length;
+  /// The bytes that a step moves in tile `number`. `bytes_of` gives the length of a block.
+  template <class BytesOf>
+  [[nodiscard]] uint64_t length_of(const Step& step, uint64_t number, BytesOf bytes_of) const {
+    if (step.limit.kind == Limit::none) {
+      return step.span.length;
+    }
+    const uint64_t end = step.limit.kind == Limit::block ? bytes_of(step.limit.of) : bytes;
+    return step.span.overlap({0, end - std::min(end, number * tile)}).length;
   }
 };
 

@@ -6,16 +6,9 @@
 namespace collgpu::hier {
 namespace {
 
-/// More lanes than this would only cut messages smaller.
-constexpr int kMaxLanes = 16;
-
-bool is_fused(const Choice& choice) {
-  return choice.node->actors >= Actors::many && choice.network == nullptr && !choice.in_islands;
-}
-
 /// Tiles of whole pieces keep every actor's or lane's share equal and aligned.
 uint64_t tile_granule(const Choice& choice, int actors) {
-  if (!is_fused(choice)) {
+  if (!choice.fused()) {
     return kGranule * choice.lanes;
   }
   return choice.node->scratch_tiles == kTilePerActor ? kPacketGranule : kPacketGranule * actors;
@@ -49,14 +42,12 @@ std::vector<TileBounds> node_bounds(const Choice& choice, int actors, const Node
   }
   const int tiles = algorithm.scratch_tiles == kTilePerActor ? actors : algorithm.scratch_tiles;
   const uint64_t granule = tile_granule(choice, actors);
-  // Past this, a round's scratch no longer stays in the L2 cache.
-  const uint64_t round_bytes = gpus.cache_bytes * 3 / 5 / tiles;
-  const uint64_t smallest = round_up(2 * KiB, granule);
-  const uint64_t most_blocks =
-      bytes <= kShortCallBytes ? std::max(1, gpus.gpu_blocks / 4) : kMaxKernelChannels;
-  const auto channels = static_cast<int>(
-      std::min({divide_up(bytes, smallest), most_blocks,
-                static_cast<uint64_t>(std::min(gpus.resident_blocks, gpus.most_blocks))}));
+  if (!choice.fused()) {
+    return {{largest_tile(algorithm.scratch, kSteppedChannels, tiles, kPacketGranule * actors),
+             kSteppedChannels}};
+  }
+  const uint64_t round_bytes = gpus.scratch_in_cache() / tiles;
+  const int channels = gpus.blocks_for(divide_up(bytes, round_up(2 * KiB, granule)), bytes);
   const uint64_t tile =
       std::min(largest_tile(algorithm.scratch, channels, tiles, granule), round_bytes / channels);
   // A packet's flag tells nothing of when it has been read, so packets serve one round only.
@@ -68,56 +59,29 @@ std::vector<TileBounds> node_bounds(const Choice& choice, int actors, const Node
 
 } // namespace
 
-Tiling TileBounds::cut(uint64_t bytes, uint64_t granule) const {
-  const uint64_t fewest = divide_up(bytes, tile);
-  const uint64_t tiles = fewest <= uint64_t(channels) ? fewest : round_up(fewest, channels);
-  Tiling tiling{bytes, round_up(divide_up(bytes, tiles), granule), channels};
-  tiling.channels = static_cast<int>(std::min<uint64_t>(channels, tiling.tiles()));
-  return tiling;
-}
-
-std::string Choice::name() const {
-  std::string text(node->name);
-  return network == nullptr ? text : text.append("+").append(network->name);
-}
-
-std::string Choice::detail() const {
-  if (!uses_kernels()) {
-    return "through host memory";
-  }
-  return std::string("kernels") + (direct() ? ", straight to the outputs" : "") +
-         (in_islands ? ", islands" : "") + (gpudirect ? ", GPUDirect" : "");
-}
-
 Forced Planner::forced_for(uint64_t bytes) const {
   Forced forced = forced_.text() == "auto" ? tuning_.best_for(hierarchy_, bytes) : forced_;
   if (hierarchy_.nodes() == 1 && forced.node.empty() && forced.network == "ring") {
     forced.node = "gpu_ring";
   }
+  if (find_name(network_algorithms(), forced.network).empty()) {
+    forced.network = {}; // It is a route of other collectives.
+  }
   return forced;
-}
-
-uint64_t size_class(uint64_t bytes) {
-  return round_up(bytes, std::max(kGranule, std::bit_floor(bytes) / 4));
-}
-
-Team Planner::team_of(const Choice& choice, int node, const NodeGpus& gpus) const {
-  return choice.delegates ? Team::one_per_gpu(gpus.gpu_of)
-                          : Team::of_every_rank(hierarchy_.node_size(node));
 }
 
 Plan Planner::plan(const Choice& choice, int rank, const NodeGpus& gpus, uint64_t bytes) const {
   const int node = hierarchy_.node_of(rank);
   const int me = hierarchy_.local_rank_of(rank);
-  const Team team = team_of(choice, node, gpus);
+  const Team team = choice.team(hierarchy_.node_size(node), gpus);
   TileBounds bounds = choice.bounds;
-  if (is_fused(choice)) { // Spread over all the blocks, however small that makes the tiles.
+  if (choice.fused()) { // Spread over all the blocks, however small that makes the tiles.
     bounds.tile = std::min(bounds.tile, divide_up(bytes, bounds.channels));
   }
 
   Plan plan{.tiling = bounds.cut(bytes, tile_granule(choice, team.size())),
             .programs = {},
-            .fused = is_fused(choice),
+            .fused = choice.fused(),
             .served_by = team.actors[team.actor_of[me]]};
   const int rings = choice.node->actors == Actors::ring ? static_cast<int>(gpus.rings.size()) : 1;
   const int variants = std::min(plan.tiling.channels,
@@ -139,7 +103,7 @@ Plan Planner::plan(const Choice& choice, int rank, const NodeGpus& gpus, uint64_
 
 std::optional<double> Planner::predict_on(int node, const Choice& choice, const NodeGpus& gpus,
                                           CallFacts facts, uint64_t bytes) const {
-  const Team team = team_of(choice, node, gpus);
+  const Team team = choice.team(hierarchy_.node_size(node), gpus);
   const std::vector<int>& busiest =
       *std::max_element(team.served.begin(), team.served.end(),
                         [](const auto& a, const auto& b) { return a.size() < b.size(); });
@@ -255,8 +219,15 @@ std::vector<Choice> Planner::candidates(int node, const NodeGpus& gpus, CallFact
       return false;
     }
     const int actors = delegates ? gpu_count : node_size;
+    const bool sums_in_groups =
+        algorithm.actors == Actors::ring || needs_lanes || (delegates && actors > 1);
+    if ((facts.in_background && algorithm.scratch == Buffer::packets) ||
+        (forced_.rank_order && sums_in_groups)) {
+      return false;
+    }
     // A kernel that waits for another on a time-sliced GPU stalls for whole slices.
-    const bool work_together = actors > 1 && (needs_lanes || delegates || !gpus.time_sliced);
+    const bool work_together =
+        actors > 1 && (needs_lanes || delegates || facts.in_background || !gpus.time_sliced);
     switch (algorithm.actors) {
     case Actors::one:
       return actors == 1;
@@ -288,6 +259,7 @@ std::vector<Choice> Planner::candidates(int node, const NodeGpus& gpus, CallFact
       }
       Choice choice{&algorithm, delegates, network.algorithm, network.lanes, network.bounds};
       choice.in_islands = algorithm.actors == Actors::many && !one_island;
+      choice.stepped = facts.in_background;
       if (single_node && (algorithm.lanes == kLanePerRank || choice.in_islands)) {
         choice.lanes = choice.in_islands ? std::min(node_size, kMaxLanes) : node_size;
       }
@@ -305,14 +277,7 @@ std::vector<Choice> Planner::candidates(int node, const NodeGpus& gpus, CallFact
 
 Choice Planner::choose(int node, const NodeGpus& gpus, CallFacts facts, uint64_t bytes) const {
   const uint64_t size = size_class(bytes);
-  const std::vector<Choice> all = candidates(node, gpus, facts, size, choose_network(size));
-  const Forced forced = forced_for(size);
-  // A forced algorithm that cannot serve the call leaves the choice to the model.
-  const auto rank = [&](const Choice& choice) {
-    return std::pair(choice.node->name != forced.node, choice.microseconds);
-  };
-  return *std::min_element(all.begin(), all.end(),
-                           [&](const Choice& a, const Choice& b) { return rank(a) < rank(b); });
+  return best_of(candidates(node, gpus, facts, size, choose_network(size)), forced_for(size).node);
 }
 
 } // namespace collgpu::hier

@@ -1,7 +1,7 @@
-// Chooses the algorithms for a call and writes a rank's plan.
+// Chooses the algorithms for an allreduce and writes a rank's plan.
 #pragma once
 
-#include "hier/algorithm.h"
+#include "hier/choice.h"
 #include "hier/tuning.h"
 
 #include <optional>
@@ -9,43 +9,12 @@
 
 namespace collgpu::hier {
 
-/// Bounds on a tiling. They suit every size in a size class.
-struct TileBounds {
-  uint64_t tile = 0;
-  int channels = 1;
-
-  /// Equal tiles in whole rounds, as far as `granule` allows.
-  [[nodiscard]] Tiling cut(uint64_t bytes, uint64_t granule) const;
-};
-
 /// What goes on the wire. It follows from the size and the hierarchy alone, so all ranks agree.
 struct NetworkChoice {
   const NetworkAlgorithm* algorithm = nullptr;
   int lanes = 1;
   TileBounds bounds;
 };
-
-/// The ranks of a node agree on this. Nodes may differ in everything but the network's part.
-struct Choice {
-  const NodeAlgorithm* node = nullptr;
-  bool delegates = false; ///< One rank acts for all those on its GPU, by mapping their buffers.
-  const NetworkAlgorithm* network = nullptr;
-  int lanes = 1;
-  TileBounds bounds;
-  bool gpudirect = false;
-  bool in_islands = false; ///< The node's islands meet in host memory.
-  double microseconds = 0; ///< Predicted.
-
-  [[nodiscard]] bool uses_kernels() const { return node->actors != Actors::none; }
-  [[nodiscard]] bool direct() const { return node->actors == Actors::many_direct; }
-  /// What the data pass through, as in the report.
-  [[nodiscard]] std::string detail() const;
-  /// As in the report: "one_shot", or "two_shot+ring" on several nodes.
-  [[nodiscard]] std::string name() const;
-};
-
-/// The smallest size that stands for `bytes` when choosing. There are four to a doubling.
-uint64_t size_class(uint64_t bytes);
 
 class Planner {
 public:
@@ -57,6 +26,8 @@ public:
     tuning_.apply_to(machine_);
   }
 
+  [[nodiscard]] const Machine& machine() const { return machine_; }
+
   [[nodiscard]] Choice choose(int node, const NodeGpus& gpus, CallFacts facts,
                               uint64_t bytes) const;
   /// Every choice that can serve the call on this node, with its predicted time.
@@ -67,7 +38,6 @@ public:
 
   [[nodiscard]] Plan plan(const Choice& choice, int rank, const NodeGpus& gpus,
                           uint64_t bytes) const;
-  [[nodiscard]] Team team_of(const Choice& choice, int node, const NodeGpus& gpus) const;
 
 private:
   /// The user's word, or else what was measured.

@@ -47,7 +47,8 @@ Step& ProgramBuilder::add(Action action, std::span<const Operand> sources,
                             .sources = static_cast<uint16_t>(sources.size()),
                             .destinations = static_cast<uint16_t>(destinations.size()),
                             .first_operand = static_cast<uint32_t>(operands.size()),
-                            .span = {}});
+                            .span = {},
+                            .limit = limit_});
   operands.insert(operands.end(), sources.begin(), sources.end());
   operands.insert(operands.end(), destinations.begin(), destinations.end());
   return program_.steps.back();

@@ -24,6 +24,8 @@ public:
   void receive(Span span, Operand destination, int peer) {
     transfer(Action::receive, span, destination, peer);
   }
+  /// Holds for the moves and messages that follow.
+  void limit(Limit to) { limit_ = to; }
   void join();
   void signal(std::span<const int> local_ranks, int phase) {
     synchronise(Action::signal, local_ranks, phase);
@@ -44,6 +46,7 @@ private:
   Step& add(Action action, std::span<const Operand> sources, std::span<const Operand> destinations);
 
   int local_rank_;
+  Limit limit_;
   Program program_;
 };
 

@@ -1,6 +1,7 @@
 #include "kernels/host_reduce.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 namespace collgpu::kernels {
@@ -31,6 +32,21 @@ void combine(unsigned code, const std::byte* left, const std::byte* right, std::
   dispatch<CombineArrays>(code, left, right, result, bytes);
 }
 
+void combine_any(Reduction reduction, const std::byte* left, const std::byte* right,
+                 std::byte* result, size_t bytes) {
+  if (is_pair(reduction.type)) {
+    return dispatch_pairs<CombineArrays>(code_of(reduction), left, right, result, bytes);
+  }
+  if (reduction.type != Type::long_double) {
+    return combine(code_of(reduction), left, right, result, bytes);
+  }
+  constexpr std::array kByOperator{CombineArrays::run<Operator::sum, long double>,
+                                   CombineArrays::run<Operator::prod, long double>,
+                                   CombineArrays::run<Operator::min, long double>,
+                                   CombineArrays::run<Operator::max, long double>};
+  kByOperator[static_cast<size_t>(reduction.op)](left, right, result, bytes);
+}
+
 } // namespace
 
 void reduce_on_host(Reduction reduction, std::span<const std::byte* const> sources,
@@ -43,8 +59,7 @@ void reduce_on_host(Reduction reduction, std::span<const std::byte* const> sourc
   for (size_t at = 0; at < bytes; at += kBlock) {
     const std::byte* left = sources[0] + at;
     for (const std::byte* source : sources.subspan(1)) {
-      combine(code_of(reduction), left, source + at, destination + at,
-              std::min(kBlock, bytes - at));
+      combine_any(reduction, left, source + at, destination + at, std::min(kBlock, bytes - at));
       left = destination + at;
     }
   }

@@ -10,16 +10,6 @@
 #include <cstddef>
 #include <cstring>
 
-#ifdef __CUDACC__
-#define COLLGPU_DEVICE __device__ __forceinline__
-#define COLLGPU_UNROLL _Pragma("unroll")
-#define COLLGPU_LOOP _Pragma("unroll 1")
-#else
-#define COLLGPU_DEVICE inline
-#define COLLGPU_UNROLL
-#define COLLGPU_LOOP
-#endif
-
 #define COLLGPU_LIKELY(CONDITION) (__builtin_expect(static_cast<long>(CONDITION), 1) != 0)
 
 namespace collgpu::kernels {
@@ -56,7 +46,7 @@ struct Fold {
 };
 
 /// `Access` is the type of each load and store in a user's buffer or in plain scratch.
-template <class Hardware, class Access, bool Packets> class Interpreter {
+template <class Hardware, class Access, bool Packets, bool Pairs> class Interpreter {
 public:
   COLLGPU_DEVICE Interpreter(const LaunchHeader& header, const Word* program, Hardware hardware)
       : header_(header), program_(program), hardware_(hardware), stamp_(header.stamp),
@@ -208,6 +198,9 @@ private:
     COLLGPU_UNROLL
     for (unsigned i = 0; i < kAccesses; ++i) {
       const unsigned offset = row * kRowBytes + i * step;
+      if (Pairs && kAccesses > 1 && (header_.gaps >> (i * sizeof(Access)) & 1) != 0) {
+        continue;
+      }
       if ((row == 0 && i == 0) || offset < share.end - share.first) {
         access(i, offset);
       }
@@ -271,7 +264,9 @@ private:
       if (!spin([&] { return load_batch<Sources>(share, first, batch); })) {
         return false;
       }
-      if (COLLGPU_LIKELY(header_.real_sum_bytes == sizeof(float))) {
+      if constexpr (Pairs) {
+        result = dispatch_pairs<Fold>(header_.reduction, result, &batch[0], first, share.sources);
+      } else if (COLLGPU_LIKELY(header_.real_sum_bytes == sizeof(float))) {
         result = Fold::run<Operator::sum, float>(result, batch, first, share.sources);
       } else if (COLLGPU_LIKELY(header_.real_sum_bytes == sizeof(double))) {
         result = Fold::run<Operator::sum, double>(result, batch, first, share.sources);

@@ -1,6 +1,7 @@
-// The interpreter on a real GPU. Flags and packets are accessed at system scope, as peers behind
+// The kernels on a real GPU. Flags and packets are accessed at system scope, as peers behind
 // NVLink or PCIe need.
 #include "kernels/interpreter.h"
+#include "kernels/pack.h"
 
 namespace collgpu::kernels {
 namespace {
@@ -83,11 +84,16 @@ struct Gpu {
 
 } // namespace
 
-#define COLLGPU_DEFINE(NAME, ACCESS, PACKETS)                                                      \
+#define COLLGPU_DEFINE(NAME, ACCESS, PACKETS, PAIRS)                                               \
   extern "C" __global__ void __launch_bounds__(kMaxThreads, kBlocksPerMultiprocessor)              \
       NAME(const __grid_constant__ Launch launch) {                                                \
-    Interpreter<Gpu, ACCESS, PACKETS>(launch.header, launch.program, {}).run();                    \
+    Interpreter<Gpu, ACCESS, PACKETS, PAIRS>(launch.header, launch.program, {}).run();             \
   }
 COLLGPU_KERNELS(COLLGPU_DEFINE)
+
+extern "C" __global__ void __launch_bounds__(kPackThreads)
+    collgpu_pack(const __grid_constant__ Pack pack) {
+  run_pack(pack, Gpu{}, blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x);
+}
 
 } // namespace collgpu::kernels

@@ -84,6 +84,7 @@ struct LaunchHeader {
   /// The results are in this GPU's own memory, where its L2 cache shows them to every reader. That
   /// saves a fence at system scope, which takes most of a microsecond.
   bool results_are_local;
+  uint16_t gaps; ///< A bit for each byte of a vector that is padding.
 };
 
 /// Arguments are copied at every launch, so the driver is given only the words in use.
@@ -95,16 +96,23 @@ struct Launch {
 };
 
 /// The kernels differ in the bytes per access, which must divide every address and length of a
-/// launch, and in whether they know packets. X(name, type of an access, packets)
+/// launch, in whether they know packets, and in whether they reduce numbers or pairs.
+/// X(name, type of an access, packets, pairs)
 #define COLLGPU_KERNELS(X)                                                                         \
-  X(collgpu_plain_16, Vector, false)                                                               \
-  X(collgpu_plain_8, uint64_t, false)                                                              \
-  X(collgpu_plain_4, uint32_t, false)                                                              \
-  X(collgpu_plain_1, uint8_t, false)                                                               \
-  X(collgpu_packets_16, Vector, true)                                                              \
-  X(collgpu_packets_8, uint64_t, true)                                                             \
-  X(collgpu_packets_4, uint32_t, true)                                                             \
-  X(collgpu_packets_1, uint8_t, true)
+  X(collgpu_plain_16, Vector, false, false)                                                        \
+  X(collgpu_plain_8, uint64_t, false, false)                                                       \
+  X(collgpu_plain_4, uint32_t, false, false)                                                       \
+  X(collgpu_plain_1, uint8_t, false, false)                                                        \
+  X(collgpu_packets_16, Vector, true, false)                                                       \
+  X(collgpu_packets_8, uint64_t, true, false)                                                      \
+  X(collgpu_packets_4, uint32_t, true, false)                                                      \
+  X(collgpu_packets_1, uint8_t, true, false)                                                       \
+  X(collgpu_plain_pairs_16, Vector, false, true)                                                   \
+  X(collgpu_plain_pairs_4, uint32_t, false, true)                                                  \
+  X(collgpu_plain_pairs_1, uint8_t, false, true)                                                   \
+  X(collgpu_packets_pairs_16, Vector, true, true)                                                  \
+  X(collgpu_packets_pairs_4, uint32_t, true, true)                                                 \
+  X(collgpu_packets_pairs_1, uint8_t, true, true)
 
 struct Vector {
   uint32_t word[4];

@@ -9,12 +9,13 @@ namespace {
 struct Kernel {
   size_t access_bytes;
   bool packets;
+  bool pairs;
 };
 
-#define COLLGPU_DESCRIBE(NAME, ACCESS, PACKETS) Kernel{sizeof(ACCESS), PACKETS},
-#define COLLGPU_NAME(NAME, ACCESS, PACKETS) #NAME,
+#define COLLGPU_DESCRIBE(NAME, ACCESS, PACKETS, PAIRS) Kernel{sizeof(ACCESS), PACKETS, PAIRS},
+#define COLLGPU_NAME(NAME, ACCESS, PACKETS, PAIRS) #NAME,
 constexpr std::array kKernels{COLLGPU_KERNELS(COLLGPU_DESCRIBE)};
-constexpr std::array kNames{COLLGPU_KERNELS(COLLGPU_NAME)};
+constexpr std::array kNames{COLLGPU_KERNELS(COLLGPU_NAME) "collgpu_pack"};
 
 Opcode opcode_for(std::span<const uint64_t> sources, std::span<const uint64_t> destinations,
                   bool packets) {
@@ -34,6 +35,7 @@ Opcode opcode_for(std::span<const uint64_t> sources, std::span<const uint64_t> d
 } // namespace
 
 std::span<const char* const> kernel_names() { return kNames; }
+size_t pack_kernel() { return kKernels.size(); }
 
 void LaunchWriter::begin(Reduction reduction, uint64_t bytes, uint32_t tile, unsigned channels,
                          unsigned first_channel, unsigned channel_step) {
@@ -45,13 +47,23 @@ void LaunchWriter::begin(Reduction reduction, uint64_t bytes, uint32_t tile, uns
   header.element_bytes = static_cast<uint8_t>(size_of(reduction.type));
   const bool real = reduction.type == Type::float32 || reduction.type == Type::float64;
   header.real_sum_bytes = real && reduction.op == Operator::sum ? header.element_bytes : 0;
+  if (reduction.op == Operator::none) { // With one source nothing is added, so take the short way.
+    header.real_sum_bytes = sizeof(float);
+  }
+  // Accesses must be narrow enough to leave out the gaps.
+  const Gap gap = gap_in(reduction.type);
+  for (unsigned at = gap.start; gap.bytes != 0 && at < kVectorBytes; at += header.element_bytes) {
+    header.gaps |= ((1U << gap.bytes) - 1) << at;
+  }
+  address_bits_ = gap.bytes;
+  pairs_ = is_pair(reduction.type);
   header.channels = static_cast<uint16_t>(channels);
   header.first_channel = static_cast<uint16_t>(first_channel);
   header.channel_step = static_cast<uint16_t>(channel_step);
   blocks_ = (channels - first_channel + channel_step - 1) / channel_step;
   open_ = kClosed;
   warps_ = 1;
-  address_bits_ = length_bits_ = 0;
+  length_bits_ = 0;
   packets_ = false;
 }
 
@@ -97,7 +109,7 @@ void LaunchWriter::add_flags(Opcode opcode, uint32_t phase, std::span<const uint
 
 size_t LaunchWriter::kernel() const {
   const auto suits = [&](Kernel kernel) {
-    return kernel.packets == packets_ &&
+    return kernel.packets == packets_ && kernel.pairs == pairs_ &&
            ((address_bits_ | length_bits_) & (kernel.access_bytes - 1)) == 0;
   };
   return static_cast<size_t>(std::find_if(kKernels.begin(), kKernels.end(), suits) -

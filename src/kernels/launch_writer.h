@@ -9,6 +9,8 @@
 namespace collgpu::kernels {
 
 std::span<const char* const> kernel_names();
+/// An index into those.
+size_t pack_kernel();
 /// The compiled kernels, as a fat binary.
 const void* kernel_image();
 
@@ -56,6 +58,7 @@ private:
   uint64_t address_bits_ = 0;
   uint64_t length_bits_ = 0;
   bool packets_ = false;
+  bool pairs_ = false;
 };
 
 } // namespace collgpu::kernels

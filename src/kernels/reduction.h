@@ -1,47 +1,73 @@
 // The operators, written once for host and device.
 #pragma once
 
+#include "kernels/portability.h"
+
 #include <cstdint>
 #include <type_traits>
-
-#ifdef __CUDACC__
-#define COLLGPU_INLINE __host__ __device__ __forceinline__
-#else
-#define COLLGPU_INLINE inline __attribute__((always_inline))
-#endif
 
 namespace collgpu::kernels {
 
 // clang-format off
 enum class Type : uint8_t {
-  int8, uint8, int16, uint16, int32, uint32, int64, uint64, float32, float64, complex64, complex128
+  int8, uint8, int16, uint16, int32, uint32, int64, uint64, float32, float64, complex64, complex128,
+  long_double, // Only the host has it.
+  // A value and its index.
+  short_int, int_int, float_int, float_float, long_int, double_int, double_double,
 };
-enum class Operator : uint8_t { sum, prod, min, max, land, lor, lxor, band, bor, bxor };
+enum class Operator : uint8_t {
+  sum, prod, min, max, land, lor, lxor, band, bor, bxor, minloc, maxloc,
+  none, // The call only copies.
+};
 // clang-format on
 
 struct Reduction {
   Type type = Type::uint8;
-  Operator op = Operator::bor;
+  Operator op = Operator::none;
 
   bool operator==(const Reduction&) const = default;
 };
 
 COLLGPU_INLINE constexpr bool is_integer(Type type) { return type <= Type::uint64; }
+COLLGPU_INLINE constexpr bool is_pair(Type type) { return type >= Type::short_int; }
 
+/// From one element to the next, padding included.
 COLLGPU_INLINE constexpr unsigned size_of(Type type) {
   if (is_integer(type)) {
     return 1U << (static_cast<unsigned>(type) / 2);
   }
-  return type == Type::float32 ? 4 : type == Type::complex128 ? 16 : 8;
+  const bool wide = type == Type::complex128 || type == Type::long_double || type >= Type::long_int;
+  return type == Type::float32 ? 4 : wide ? 16 : 8;
+}
+
+/// The padding within an element. It belongs to the application, so we never write it.
+struct Gap {
+  unsigned start = 0;
+  unsigned bytes = 0;
+};
+
+COLLGPU_INLINE constexpr Gap gap_in(Type type) {
+  if (type == Type::long_int || type == Type::double_int) {
+    return {12, 4};
+  }
+  return type == Type::short_int ? Gap{2, 2} : Gap{};
 }
 
 /// Whether MPI defines the operator on the type.
 COLLGPU_INLINE constexpr bool is_defined(Reduction reduction) {
-  const Operator last = is_integer(reduction.type)         ? Operator::bxor
-                        : reduction.type < Type::complex64 ? Operator::max
-                                                           : Operator::prod;
-  return reduction.op <= last;
+  if (is_pair(reduction.type)) {
+    return reduction.op == Operator::minloc || reduction.op == Operator::maxloc;
+  }
+  const bool complex = reduction.type == Type::complex64 || reduction.type == Type::complex128;
+  return reduction.op <= (is_integer(reduction.type) ? Operator::bxor
+                          : complex                  ? Operator::prod
+                                                     : Operator::max);
 }
+
+template <class Value, class Index> struct Located {
+  Value value;
+  Index index;
+};
 
 template <class Real> struct Complex {
   Real re;
@@ -50,7 +76,10 @@ template <class Real> struct Complex {
 
 /// Both compilers are told not to fuse multiply and add, so host and device round alike.
 template <Operator Op, class T> COLLGPU_INLINE T apply(T a, T b) {
-  if constexpr (std::is_class_v<T>) {
+  if constexpr (Op == Operator::minloc || Op == Operator::maxloc) {
+    const bool better = Op == Operator::minloc ? b.value < a.value : a.value < b.value;
+    return better || (a.value == b.value && b.index < a.index) ? b : a;
+  } else if constexpr (std::is_class_v<T>) {
     static_assert(Op == Operator::prod, "complex sums are sums of reals");
     return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
   } else if constexpr (Op == Operator::sum) {
@@ -76,18 +105,40 @@ template <Operator Op, class T> COLLGPU_INLINE T apply(T a, T b) {
   }
 }
 
-/// A dense number for each pair, so that dispatch is one jump.
+/// A dense number for each reduction that one of the two functions below takes, so that it jumps
+/// just once.
 COLLGPU_INLINE constexpr unsigned code_of(Reduction reduction) {
   return static_cast<unsigned>(reduction.op) * 12 + static_cast<unsigned>(reduction.type);
 }
 
-/// Calls `Visitor::run<Op, T>(arguments...)` for a defined reduction. Signed integers share the
-/// unsigned code wherever the sign does not matter, which also makes overflow wrap.
+#define COLLGPU_ON(OP, TYPE) case code_of({Type::TYPE, Operator::OP}):
+#define COLLGPU_RUN(OP, ...) return Visitor::template run<Operator::OP, __VA_ARGS__>(arguments...);
+#define COLLGPU_ONE(OP, TYPE, ...) COLLGPU_ON(OP, TYPE) COLLGPU_RUN(OP, __VA_ARGS__)
+
+/// Like `dispatch`, for MINLOC and MAXLOC. They have kernels of their own, to keep the others lean.
+template <class Visitor, class... Arguments>
+COLLGPU_INLINE auto dispatch_pairs(unsigned code, Arguments... arguments) {
+#define COLLGPU_PAIR(TYPE, VALUE, INDEX)                                                           \
+  COLLGPU_ONE(minloc, TYPE, Located<VALUE, INDEX>) COLLGPU_ONE(maxloc, TYPE, Located<VALUE, INDEX>)
+  // clang-format off
+  switch (code) {
+    default:
+    COLLGPU_PAIR(double_int, double, int32_t)
+    COLLGPU_PAIR(short_int, int16_t, int32_t)
+    COLLGPU_PAIR(int_int, int32_t, int32_t)
+    COLLGPU_PAIR(float_int, float, int32_t)
+    COLLGPU_PAIR(float_float, float, float)
+    COLLGPU_PAIR(long_int, int64_t, int32_t)
+    COLLGPU_PAIR(double_double, double, double)
+  }
+  // clang-format on
+#undef COLLGPU_PAIR
+}
+
+/// Calls `Visitor::run<Op, T>(arguments...)` for a defined reduction of numbers. Signed integers
+/// share the unsigned code wherever the sign does not matter, which also makes overflow wrap.
 template <class Visitor, class... Arguments>
 COLLGPU_INLINE auto dispatch(unsigned code, Arguments... arguments) {
-#define COLLGPU_ON(OP, TYPE) case code_of({Type::TYPE, Operator::OP}):
-#define COLLGPU_RUN(OP, T) return Visitor::template run<Operator::OP, T>(arguments...);
-#define COLLGPU_ONE(OP, TYPE, T) COLLGPU_ON(OP, TYPE) COLLGPU_RUN(OP, T)
 #define COLLGPU_SIGNLESS(OP, BITS)                                                                 \
   COLLGPU_ON(OP, int##BITS) COLLGPU_ONE(OP, uint##BITS, uint##BITS##_t)
 #define COLLGPU_SIGNED(OP, BITS)                                                                   \

@@ -21,6 +21,10 @@ struct CUctx_st {
   Stream* default_stream = nullptr; ///< Null until the context is first retained.
 };
 
+struct CUevent_st {
+  std::shared_ptr<std::atomic<bool>> reached = std::make_shared<std::atomic<bool>>(true);
+};
+
 namespace {
 
 constexpr int kMultiprocessors = 12;
@@ -290,9 +294,26 @@ CUresult cuStreamQuery(CUstream stream) {
 CUresult cuStreamSynchronize(CUstream stream) {
   return in_context("cuStreamSynchronize", [&] { stream_of(stream).synchronise(); });
 }
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  return in_context("cuEventCreate", [&] { *event = new CUevent_st; });
+}
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return in_context("cuEventRecord", [&] {
+    *event->reached = false;
+    stream_of(stream).add([reached = event->reached] { *reached = true; });
+  });
+}
+CUresult cuEventQuery(CUevent event) {
+  return in_context("cuEventQuery",
+                    [&] { return *event->reached ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY; });
+}
+CUresult cuEventDestroy(CUevent event) {
+  delete event;
+  return CUDA_SUCCESS;
+}
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
   return in_context("cuMemcpyAsync", [&] {
-    stream_of(stream).add([=] { std::memcpy(locate(to, size), locate(from, size), size); });
+    stream_of(stream).add([=] { std::memmove(locate(to, size), locate(from, size), size); });
   });
 }
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* copy, CUstream stream) {
@@ -334,8 +355,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned
         blocks > most_blocks(kMultiprocessors * collgpu::kernels::kBlocksPerMultiprocessor)) {
       fault("a grid is empty, or too large");
     }
-    collgpu::kernels::Launch launch{};
-    std::memcpy(&launch, extra[1], *static_cast<size_t*>(extra[3]));
-    stream_of(stream).add([=] { reinterpret_cast<Kernel>(function)(launch, blocks, threads); });
+    Argument argument{};
+    std::memcpy(&argument, extra[1], *static_cast<size_t*>(extra[3]));
+    stream_of(stream).add([=] { reinterpret_cast<Kernel>(function)(argument, blocks, threads); });
   });
 }

@@ -1,6 +1,7 @@
 #include "tests/emulator/kernels.h"
 
 #include "kernels/interpreter.h"
+#include "kernels/pack.h"
 #include "tests/emulator/configuration.h"
 #include "tests/emulator/memory.h"
 
@@ -88,24 +89,33 @@ private:
   std::vector<Region>& seen_;
 };
 
-template <class Access, bool Packets>
-void run(const Launch& launch, unsigned blocks, unsigned threads) {
+template <class Access, bool Packets, bool Pairs>
+void run(const Argument& argument, unsigned blocks, unsigned threads) {
+  const Launch& launch = argument.launch;
   std::vector<Region> seen;
   for (unsigned block = 0; block < blocks; ++block) {
-    Interpreter<Cpu, Access, Packets>(launch.header, launch.program, {block, blocks, threads, seen})
+    Interpreter<Cpu, Access, Packets, Pairs>(launch.header, launch.program,
+                                             {block, blocks, threads, seen})
         .run();
+  }
+}
+
+void pack(const Argument& argument, unsigned blocks, unsigned threads) {
+  std::vector<Region> seen;
+  for (unsigned thread = 0; thread < blocks * threads; ++thread) {
+    run_pack(argument.pack, Cpu(0, blocks, threads, seen), thread, blocks * threads);
   }
 }
 
 } // namespace
 
 Kernel find_kernel(std::string_view name) {
-#define FIND(NAME, ACCESS, PACKETS)                                                                \
+#define FIND(NAME, ACCESS, PACKETS, PAIRS)                                                         \
   if (name == #NAME) {                                                                             \
-    return run<ACCESS, PACKETS>;                                                                   \
+    return run<ACCESS, PACKETS, PAIRS>;                                                            \
   }
   COLLGPU_KERNELS(FIND)
-  return nullptr;
+  return name == "collgpu_pack" ? pack : nullptr;
 }
 
 } // namespace emulator

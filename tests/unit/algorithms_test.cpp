@@ -39,8 +39,8 @@ void check_all(const Hierarchy& hierarchy, int gpus_per_node, uint64_t bytes,
       }
       const bool grouped = (choices[0].delegates && gpus_per_node > 1) || choices[0].in_islands ||
                            choices[0].node->actors == Actors::ring;
-      const Expectations expectations{.in_place = (turn + hierarchy.ranks() + bytes / 4) % 2 == 0,
-                                      .rank_order = hierarchy.nodes() == 1 && !grouped};
+      const CallModel expectations{.in_place = (turn + hierarchy.ranks() + bytes / 4) % 2 == 0,
+                                   .rank_order = hierarchy.nodes() == 1 && !grouped};
       ASSERT_EQ(find_fault(hierarchy, plan_all(hierarchy, choices, gpus, bytes), expectations), "")
           << choices[0].name() << " on " << hierarchy.ranks() << " ranks, " << hierarchy.nodes()
           << " nodes, " << gpus_per_node << " GPUs a node, " << bytes << " bytes, turn " << turn;

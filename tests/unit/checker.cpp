@@ -3,7 +3,6 @@
 #include "tests/unit/symbolic_memory.h"
 
 #include <deque>
-#include <set>
 #include <stdexcept>
 #include <utility>
 
@@ -18,8 +17,13 @@ void require(bool condition, const char* otherwise) {
   }
 }
 
-/// The expressions in a range of the message, each under the place where its run ends.
-using Values = std::map<uint64_t, int>;
+/// What a range of memory holds, run by run.
+struct Value {
+  uint64_t length;
+  int expression;
+  uint64_t position; ///< In the inputs' blocks.
+};
+using Values = std::vector<Value>;
 /// The last wave of each rank that is known to be complete.
 using Clock = std::vector<int>;
 
@@ -33,14 +37,18 @@ void merge(Clock& clock, const Clock& other) {
 class ChannelCheck {
 public:
   ChannelCheck(const Hierarchy& hierarchy, const std::vector<RankPlan>& plans,
-               Expectations expectations, int channel)
-      : hierarchy_(hierarchy), plans_(plans), tiling_(plans[0].plan.tiling),
-        expectations_(expectations), channel_(channel), expressions_(hierarchy.ranks()),
+               const CallModel& model, int channel)
+      : hierarchy_(hierarchy), plans_(plans), model_(model), blocks_(model, hierarchy.ranks()),
+        channel_(channel), expressions_(hierarchy.ranks() * hierarchy.ranks()),
         ranks_(plans.size(), {static_cast<uint64_t>(channel), 0, Clock(plans.size())}) {
     for (int rank = 0; rank < hierarchy.ranks(); ++rank) {
-      buffer(rank, Buffer::input).for_cells(0, tiling_.bytes, [&](auto, auto, Cell& cell) {
-        cell.expression = rank;
-      });
+      for (int block = 0; block < blocks_.count(rank, Buffer::input); ++block) {
+        const auto [holder, start] = blocks_.place(rank, Buffer::input, block);
+        const Cell input{leaf({rank, block}), -static_cast<int64_t>(start), {}, {}};
+        buffer(rank, holder)
+            .for_cells(start, start + blocks_.bytes(rank, Buffer::input, block),
+                       [&](auto, auto, Cell& cell) { cell = input; });
+      }
     }
   }
 
@@ -53,8 +61,8 @@ public:
         }
       }
     }
-    for (const Rank& rank : ranks_) {
-      require(rank.tile >= tiling_.tiles(), "deadlock");
+    for (int rank = 0; rank < hierarchy_.ranks(); ++rank) {
+      require(ranks_[rank].tile >= tiling(rank).tiles(), "deadlock");
     }
     for (const auto& [pair, unheard] : signals_) {
       require(unheard.empty(), "a signal is never waited for");
@@ -62,7 +70,11 @@ public:
     for (int rank = 0; rank < hierarchy_.ranks(); ++rank) {
       check_return(rank);
     }
-    check_results();
+    for (int rank = 0; rank < hierarchy_.ranks(); ++rank) {
+      for (int block = 0; block < blocks_.count(rank, Buffer::output); ++block) {
+        check_result(rank, block);
+      }
+    }
   }
 
 private:
@@ -86,19 +98,24 @@ private:
     require(local_rank >= 0 && local_rank < hierarchy_.node_size(node), "no such local rank");
     return hierarchy_.rank_at(node, local_rank);
   }
-  SymbolicBuffer& buffer(int rank, Buffer kind) {
-    return buffers_[{rank,
-                     expectations_.in_place && kind == Buffer::input ? Buffer::output : kind}];
+  [[nodiscard]] const Tiling& tiling(int rank) const { return plans_[rank].plan.tiling; }
+  [[nodiscard]] int leaf(ModelledBlocks::Origin origin) const {
+    return origin.first * hierarchy_.ranks() + origin.second;
   }
-  /// The step's range of the message, in the rank's current tile.
+  SymbolicBuffer& buffer(int rank, Buffer kind) { return buffers_[{rank, kind}]; }
+  /// The step's range of the blocks, in the rank's current tile.
   [[nodiscard]] Span extent(int rank, const Step& step) const {
-    const uint64_t start = ranks_[rank].tile * tiling_.tile;
-    return {start + step.span.start, tiling_.length_at(step.span, start)};
+    const auto bytes_of = [&](const Operand& block) {
+      return blocks_.bytes(rank_of(rank, block.owner), block.buffer, block.block);
+    };
+    const uint64_t tile = ranks_[rank].tile;
+    return {tile * tiling(rank).tile + step.span.start,
+            tiling(rank).length_of(step, tile, bytes_of)};
   }
 
   bool advance(int rank) {
     Rank& state = ranks_[rank];
-    if (state.open_transfers != 0 || state.tile >= tiling_.tiles()) {
+    if (state.open_transfers != 0 || state.tile >= tiling(rank).tiles()) {
       return false;
     }
     if (std::exchange(state.in_wave, false)) {
@@ -106,7 +123,7 @@ private:
     }
     const std::vector<Step>& steps = program(rank).steps;
     if (state.next_step == steps.size()) {
-      state.tile += tiling_.channels;
+      state.tile += tiling(rank).channels;
       state.next_step = 0;
       return true;
     }
@@ -155,29 +172,34 @@ private:
     return true;
   }
 
-  /// Calls `visit(end in the message, shift that the place implies, cell)`.
-  template <class Visit>
-  void for_cells(int rank, const Step& step, const Operand& operand, Visit visit) {
-    const Span range = extent(rank, step);
-    uint64_t address = operand.origin + step.span.start;
-    const uint64_t room =
-        in_message(operand.buffer) ? tiling_.tile : channel_share(operand.buffer, tiling_.channels);
+  /// The memory of an operand, and where the step's span starts in it.
+  std::pair<SymbolicBuffer&, uint64_t> locate(int rank, const Step& step, const Operand& operand) {
+    const int owner = rank_of(rank, operand.owner);
+    const uint64_t address = operand.origin + step.span.start;
+    const uint64_t room = in_message(operand.buffer)
+                              ? tiling(rank).tile
+                              : channel_share(operand.buffer, tiling(rank).channels);
     require(address <= room && step.span.length <= room - address, "an operand is out of bounds");
     require(address % (operand.buffer == Buffer::packets ? kPacketGranule : kGranule) == 0,
             "an operand is misaligned");
-    address += in_message(operand.buffer) ? range.start - step.span.start : 0;
-    const auto shift = static_cast<int64_t>(range.start - address);
-    buffer(rank_of(rank, operand.owner), operand.buffer)
-        .for_cells(address, address + range.length,
-                   [&](auto, uint64_t end, Cell& cell) { visit(end + shift, shift, cell); });
+    if (!in_message(operand.buffer)) {
+      return {buffer(owner, operand.buffer), address};
+    }
+    const Span range = extent(rank, step);
+    require(operand.block < blocks_.count(owner, operand.buffer) &&
+                range.end() <= blocks_.bytes(owner, operand.buffer, operand.block),
+            "an operand is out of bounds");
+    const auto [holder, start] = blocks_.place(owner, operand.buffer, operand.block);
+    return {buffer(owner, holder), start + range.start + operand.origin};
   }
 
   bool packets_arrived(int rank, const Step& step) {
     bool arrived = true;
     for (const Operand& source : program(rank).sources(step)) {
       if (source.buffer == Buffer::packets) {
-        for_cells(rank, step, source,
-                  [&](auto, auto, Cell& cell) { arrived &= cell.write.has_value(); });
+        const auto [memory, start] = locate(rank, step, source);
+        memory.for_cells(start, start + extent(rank, step).length,
+                         [&](auto, auto, Cell& cell) { arrived &= cell.write.has_value(); });
       }
     }
     return arrived;
@@ -192,26 +214,34 @@ private:
   }
 
   Values read(int rank, const Step& step, const Operand& operand) {
+    const Span range = extent(rank, step);
+    const auto [memory, first] = locate(rank, step, operand);
+    const auto shift = static_cast<int64_t>(range.start - first);
     Values values;
-    for_cells(rank, step, operand, [&](uint64_t end, int64_t shift, Cell& cell) {
+    memory.for_cells(first, first + range.length, [&](uint64_t start, uint64_t end, Cell& cell) {
       if (cell.write && operand.buffer != Buffer::packets) {
         require_before(*cell.write, now(rank, step));
       }
-      require(cell.expression != Cell::kGarbage, "race, or a read of memory that is never written");
-      require(cell.shift == shift, "race, or data from another place in the message");
+      if (step.limit.kind != Limit::none) { // Padding may hold anything, until it is used.
+        require(cell.expression != Cell::kGarbage,
+                "race, or a read of memory that is never written");
+        require(cell.shift == shift, "race, or data from another place in the message");
+      }
       cell.reads.push_back(now(rank, step));
-      values[end] = cell.expression;
+      values.push_back({end - start, cell.expression, start + cell.shift});
     });
     return values;
   }
 
   void write(int rank, const Step& step, const Operand& operand, const Values& values) {
     require(operand.buffer != Buffer::input, "an input is written");
-    uint64_t start = extent(rank, step).start;
-    for (const auto& [end, expression] : values) {
-      Step part = step;
-      part.span = {start - ranks_[rank].tile * tiling_.tile, end - start};
-      for_cells(rank, part, operand, [&, value = expression](auto, int64_t shift, Cell& cell) {
+    auto [memory, start] = locate(rank, step, operand);
+    if (operand.buffer == Buffer::output) {
+      check_channels_inputs(rank_of(rank, operand.owner), {start, extent(rank, step).length});
+    }
+    for (const Value& value : values) {
+      const auto shift = static_cast<int64_t>(value.position - start);
+      memory.for_cells(start, start + value.length, [&](auto, auto, Cell& cell) {
         require(!cell.write || operand.buffer != Buffer::packets, "a packet is written twice");
         if (cell.write) {
           require_before(*cell.write, now(rank, step));
@@ -219,18 +249,34 @@ private:
         for (const Access& earlier : cell.reads) {
           require_before(earlier, now(rank, step));
         }
-        cell = {value, shift, now(rank, step), {}};
+        cell = {value.expression, shift, now(rank, step), {}};
       });
-      start = end;
+      start += value.length;
     }
   }
 
-  Values combine(const Values& left, const Values& right) {
+  /// Only where blocks overlap askew can one channel's output be another's input.
+  void check_channels_inputs(int rank, Span written) const {
+    if (!model_.in_place || model_.shape.collective != Collective::reduce_scatter) {
+      return;
+    }
+    const Span first_block{0, blocks_.bytes(rank, Buffer::input, 0)};
+    require(tiling(rank).channels == 1 || written.end() <= first_block.end(),
+            "race between channels");
+  }
+
+  Values combine(Values left, Values right) {
     Values result;
-    for (const Values* side : {&left, &right}) {
-      for (const auto& [end, unused] : *side) {
-        result[end] =
-            expressions_.combine(left.lower_bound(end)->second, right.lower_bound(end)->second);
+    for (auto a = left.begin(), b = right.begin(); a != left.end();) {
+      const uint64_t length = std::min(a->length, b->length);
+      const bool is_data = a->expression != Cell::kGarbage && b->expression != Cell::kGarbage &&
+                           a->position == b->position;
+      result.push_back(
+          {length, is_data ? expressions_.combine(a->expression, b->expression) : Cell::kGarbage,
+           a->position});
+      for (Values::iterator* side : {&a, &b}) {
+        (*side)->position += length;
+        *side += ((*side)->length -= length) == 0 ? 1 : 0;
       }
     }
     return result;
@@ -243,16 +289,22 @@ private:
     };
     const auto on_host = count([](auto& o) { return o.buffer == Buffer::host_scratch; });
     const int me = hierarchy_.local_rank_of(rank);
+    const auto own = count([&](auto& o) { return in_message(o.buffer) && o.owner == me; });
     if (step.action != Action::move) {
       require(operands[0].owner == me &&
                   (on_host == 1 ||
                    (operands[0].buffer == Buffer::device_scratch && plans_[rank].uses_kernels)),
               "a message is not in the rank's own scratch");
     } else if (!plans_[rank].uses_kernels || on_host == std::ssize(operands)) {
-      const auto own = count([&](auto& o) { return in_message(o.buffer) && o.owner == me; });
       require(step.destinations == 1 &&
-                  (on_host == std::ssize(operands) || (on_host == 1 && own == 1)),
+                  (on_host == std::ssize(operands) || (step.sources == 1 && on_host + own == 2)),
               "a move on the host is neither a plain copy nor a reduction within the scratch");
+    }
+    if (const auto blocks = count([](auto& o) { return in_message(o.buffer); });
+        model_.packs && blocks != 0) {
+      require(blocks == 1 && own == 1 && step.sources == 1 && !plans_[rank].plan.fused &&
+                  (in_message(operands[0].buffer) || step.destinations == 1),
+              "a block with gaps is moved other than to or from scratch");
     }
     require(!plans_[rank].plan.fused || on_host == 0, "a fused plan uses the host");
     for (const Operand& source : program(rank).sources(step)) {
@@ -291,9 +343,11 @@ private:
     }
     if (!route.sent.empty() && !route.posted.empty()) {
       const auto [destination, receive] = route.posted.front();
-      const Span expected = extent(receiver, *receive);
-      require(route.sent.front().begin()->first > expected.start &&
-                  route.sent.front().rbegin()->first == expected.end(),
+      uint64_t length = 0;
+      for (const Value& value : route.sent.front()) {
+        length += value.length;
+      }
+      require(length == extent(receiver, *receive).length,
               "a receive meets the send of other data");
       write(receiver, *receive, destination, route.sent.front());
       route.sent.pop_front();
@@ -322,37 +376,46 @@ private:
     }
   }
 
-  void check_results() {
-    std::set<int> proven;
-    for (uint64_t tile = channel_; tile < tiling_.tiles(); tile += tiling_.channels) {
-      const uint64_t first = tile * tiling_.tile;
-      buffer(0, Buffer::output)
-          .for_cells(
-              first, std::min(first + tiling_.tile, tiling_.bytes),
-              [&](uint64_t start, uint64_t end, Cell& cell) {
-                require(cell.expression != Cell::kGarbage, "an output is not written");
-                if (proven.insert(cell.expression).second) {
-                  std::vector<int> contributors = expressions_.contributors(cell.expression);
-                  require(!expectations_.rank_order ||
-                              std::is_sorted(contributors.begin(), contributors.end()),
-                          "wrong order");
-                  std::sort(contributors.begin(), contributors.end());
-                  require(contributors == first_ranks(hierarchy_.ranks()), "wrong contributors");
-                }
-                for (int rank = 0; rank < hierarchy_.ranks(); ++rank) {
-                  buffer(rank, Buffer::output).for_cells(start, end, [&](auto, auto, Cell& other) {
-                    require(other.expression == cell.expression && other.shift == 0,
-                            "the ranks' results differ");
-                  });
-                }
-              });
+  void check_result(int rank, int block) {
+    std::vector<int> leaves;
+    int in_order = Cell::kGarbage;
+    for (const ModelledBlocks::Origin& origin : blocks_.origins(rank, block)) {
+      leaves.push_back(leaf(origin));
+      in_order = leaves.size() == 1 ? leaves[0] : expressions_.combine(in_order, leaves.back());
+    }
+    const uint64_t base = blocks_.place(rank, Buffer::output, block).second;
+    const Span whole{0, blocks_.bytes(rank, Buffer::output, block)};
+    int proven = in_order;
+    const auto check = [&](uint64_t start, uint64_t end, Cell& cell) {
+      if (leaves.empty()) {
+        require(!cell.write, "an output that the rank does not have is written");
+        return;
+      }
+      require(cell.expression != Cell::kGarbage, "an output is not written");
+      require(base + cell.shift == 0, "data from another place in the message");
+      if (std::exchange(proven, cell.expression) != cell.expression) {
+        std::vector<int> contributors = expressions_.contributors(cell.expression);
+        std::sort(contributors.begin(), contributors.end());
+        require(contributors == leaves, "wrong contributors");
+        require(!model_.rank_order, "wrong order");
+      }
+      if (model_.shape.collective == Collective::allreduce && rank != 0) {
+        buffer(0, Buffer::output).for_cells(start, end, [&](auto, auto, Cell& first) {
+          require(first.expression == cell.expression, "the ranks' results differ");
+        });
+      }
+    };
+    const Tiling& tiles = tiling(rank);
+    for (uint64_t tile = channel_; tile < tiles.tiles(); tile += tiles.channels) {
+      const Span part = whole.overlap({tile * tiles.tile, tiles.tile});
+      buffer(rank, Buffer::output).for_cells(base + part.start, base + part.end(), check);
     }
   }
 
   const Hierarchy& hierarchy_;
   const std::vector<RankPlan>& plans_;
-  const Tiling& tiling_;
-  Expectations expectations_;
+  const CallModel& model_;
+  ModelledBlocks blocks_;
   int channel_;
   Expressions expressions_;
   std::vector<Rank> ranks_;
@@ -364,16 +427,21 @@ private:
 } // namespace
 
 std::string find_fault(const Hierarchy& hierarchy, const std::vector<RankPlan>& plans,
-                       Expectations expectations) {
+                       CallModel model) {
   try {
-    const Tiling& tiling = plans[0].plan.tiling;
+    const Tiling& tiling = std::max_element(plans.begin(), plans.end(), [](auto& a, auto& b) {
+                             return a.plan.tiling.bytes < b.plan.tiling.bytes;
+                           })->plan.tiling;
+    model.shape.bytes = model.shape.bytes != 0 ? model.shape.bytes : tiling.bytes;
     for (const auto& [plan, uses_kernels] : plans) {
-      require(plan.tiling.tile == tiling.tile && plan.tiling.channels == tiling.channels,
+      // A node whose blocks are all short may leave out the end.
+      const Tiling& own = plan.tiling;
+      require((own.tile == tiling.tile || (own.bytes <= own.tile && own.tile < tiling.tile)) &&
+                  uint64_t(own.channels) == std::min<uint64_t>(tiling.channels, own.tiles()),
               "the ranks' tilings differ");
-      require(tiling.channels <= (plan.fused ? kMaxKernelChannels : kMaxHostChannels),
+      require(own.channels <= (plan.fused ? kMaxKernelChannels : kMaxHostChannels),
               "too many channels");
     }
-    require(static_cast<uint64_t>(tiling.channels) <= tiling.tiles(), "a channel has no tile");
     // The others repeat one of these: each program, and the channel with the short tile.
     const auto last = static_cast<int>((tiling.tiles() - 1) % tiling.channels);
     const int programs = std::min(static_cast<int>(plans[0].plan.programs.size()), tiling.channels);
@@ -382,7 +450,7 @@ std::string find_fault(const Hierarchy& hierarchy, const std::vector<RankPlan>& 
       channels.push_back(last);
     }
     for (const int channel : channels) {
-      ChannelCheck(hierarchy, plans, expectations, channel).run();
+      ChannelCheck(hierarchy, plans, model, channel).run();
     }
     return {};
   } catch (const std::logic_error& fault) {

@@ -8,14 +8,14 @@
 
 namespace collgpu::test {
 
-/// Equal expressions get equal numbers. Number r is the input of rank r.
+/// Equal expressions get equal numbers. The first numbers are the inputs.
 class Expressions {
 public:
-  explicit Expressions(int ranks) : ranks_(ranks) {}
+  explicit Expressions(int inputs) : inputs_(inputs) {}
 
   int combine(int left, int right) {
     const auto [entry, is_new] =
-        numbers_.try_emplace({left, right}, ranks_ + static_cast<int>(parts_.size()));
+        numbers_.try_emplace({left, right}, inputs_ + static_cast<int>(parts_.size()));
     if (is_new) {
       parts_.emplace_back(left, right);
     }
@@ -28,17 +28,17 @@ public:
     for (std::vector<int> open{expression}; !open.empty();) {
       const int next = open.back();
       open.pop_back();
-      if (next < ranks_) {
+      if (next < inputs_) {
         found.push_back(next);
       } else {
-        open.insert(open.end(), {parts_[next - ranks_].second, parts_[next - ranks_].first});
+        open.insert(open.end(), {parts_[next - inputs_].second, parts_[next - inputs_].first});
       }
     }
     return found;
   }
 
 private:
-  int ranks_;
+  int inputs_;
   std::map<std::pair<int, int>, int> numbers_;
   std::vector<std::pair<int, int>> parts_;
 };
@@ -54,7 +54,7 @@ struct Cell {
   static constexpr int kGarbage = -1;
 
   int expression = kGarbage;
-  int64_t shift = 0; ///< Added to a byte's address, gives its place in the message.
+  int64_t shift = 0; ///< Added to a byte's address, gives its place in the inputs' blocks.
   std::optional<Access> write;
   std::vector<Access> reads;
 };

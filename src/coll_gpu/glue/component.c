@@ -1,39 +1,29 @@
-/* The MCA component: all that touches Open MPI's internals, and nothing else. */
+/* The MCA component, and the services of Open MPI that we use. */
 #include "ompi_config.h"
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/datatype/ompi_datatype.h"
-#include "ompi/mca/coll/coll.h"
+#include "ompi/mca/coll/base/coll_base_util.h"
 #include "ompi/op/op.h"
 #include "opal/datatype/opal_convertor.h"
 #include "opal/runtime/opal_progress.h"
 #include "opal/util/proc.h"
 #include "opal/util/show_help.h"
 
-#include "coll_gpu/ompi_glue.h"
+#include "coll_gpu/glue/glue.h"
+#include "coll_gpu/glue/module.h"
 
 #include <dlfcn.h>
 #include <libgen.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-
-struct collgpu_module {
-  mca_coll_base_module_t super;
-  ompi_communicator_t* comm;
-  mca_coll_base_module_allreduce_fn_t stock_allreduce;
-  mca_coll_base_module_t* allreduce_module;
-  mca_coll_base_module_allgather_fn_t stock_allgather;
-  mca_coll_base_module_t* allgather_module;
-  void* state;
-};
-typedef struct collgpu_module collgpu_module_t;
 
 OMPI_MODULE_DECLSPEC extern const mca_coll_base_component_t mca_coll_gpu_component;
 
 static struct collgpu_parameters parameters;
 static int world_rank;
-static bool progress_requested;
 
 /* Services */
 
@@ -53,110 +43,22 @@ bool collgpu_get_info(MPI_Comm comm, const char* key, char* value) {
 
 void collgpu_progress(void) { opal_progress(); }
 
-void collgpu_request_progress(void) {
-  progress_requested = opal_progress_register_lp(collgpu_on_progress) == OPAL_SUCCESS;
+void collgpu_request_network_progress(void) {
+  opal_progress_register_lp(collgpu_on_network_progress);
 }
+
+void collgpu_request_progress(void) { opal_progress_register(collgpu_on_progress); }
 
 void collgpu_show_help(const char* topic, const char* detail) {
   char host[OPAL_MAXHOSTNAMELEN] = "";
   gethostname(host, sizeof host - 1);
   /* opal_show_help relays through mpirun, which loses messages with some versions of PMIx. */
+  static pthread_mutex_t parser = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&parser);
   char* text = opal_show_help_string("help-coll-gpu.txt", topic, true, host, detail);
+  pthread_mutex_unlock(&parser);
   (void)fprintf(stderr, "%s", text != NULL ? text : detail);
   free(text);
-}
-
-static void call_combiner(const void* in, void* inout, int* count, ompi_datatype_t** type,
-                          ompi_op_base_module_t* module) {
-  const struct collgpu_combiner* combiner = (const struct collgpu_combiner*)module;
-  (void)type;
-  combiner->combine(combiner, in, inout, *count);
-}
-
-int collgpu_stock_allreduce(collgpu_module_t* module, const void* send, void* receive, int count,
-                            MPI_Datatype type, MPI_Op op, const struct collgpu_combiner* combiner) {
-  /* A copy of the predefined operator, unlike a user's, leaves every component's choice of
-   * algorithm as it is on the ranks that pass the original. */
-  ompi_op_t patched;
-  if (combiner != NULL) {
-    const int slot = ompi_op_ddt_map[type->id];
-    patched = *op;
-    patched.o_func.intrinsic.fns[slot] = call_combiner;
-    patched.o_func.intrinsic.modules[slot] = (ompi_op_base_module_t*)combiner;
-    op = &patched;
-  }
-  return module->stock_allreduce(send, receive, count, type, op, module->comm,
-                                 module->allreduce_module);
-}
-
-int collgpu_stock_allgather(collgpu_module_t* module, const void* send, int bytes, void* receive) {
-  return module->stock_allgather(send, bytes, MPI_BYTE, receive, bytes, MPI_BYTE, module->comm,
-                                 module->allgather_module);
-}
-
-int collgpu_list_runs(MPI_Datatype type, void (*add)(void* list, ptrdiff_t offset, size_t bytes),
-                      void* list) {
-  opal_convertor_t convertor;
-  OBJ_CONSTRUCT(&convertor, opal_convertor_t);
-  int status = opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor, &type->super, 1,
-                                                        NULL, 0, &convertor);
-  while (status == 0) {
-    struct iovec runs[64];
-    uint32_t found = sizeof runs / sizeof *runs;
-    size_t bytes = 0;
-    status = opal_convertor_raw(&convertor, runs, &found, &bytes);
-    for (uint32_t i = 0; i < found; ++i) {
-      add(list, (ptrdiff_t)runs[i].iov_base, runs[i].iov_len);
-    }
-  }
-  OBJ_DESTRUCT(&convertor);
-  return status < 0 ? status : OMPI_SUCCESS;
-}
-
-/* The module */
-
-static void construct_module(collgpu_module_t* module) {
-  module->allreduce_module = NULL;
-  module->allgather_module = NULL;
-  module->state = NULL;
-}
-
-static void destruct_module(collgpu_module_t* module) {
-  collgpu_on_communicator_end(module->state);
-  if (module->allreduce_module != NULL) {
-    OBJ_RELEASE(module->allreduce_module);
-    OBJ_RELEASE(module->allgather_module);
-  }
-}
-
-static OBJ_CLASS_INSTANCE(collgpu_module_t, mca_coll_base_module_t, construct_module,
-                          destruct_module);
-
-static int allreduce(const void* send, void* receive, int count, ompi_datatype_t* type,
-                     ompi_op_t* op, ompi_communicator_t* comm, mca_coll_base_module_t* base) {
-  collgpu_module_t* module = (collgpu_module_t*)base;
-  return collgpu_on_allreduce(module, &module->state, comm, send, receive, count, type, op);
-}
-
-/* Modules are enabled in rising priority, so the communicator now has the best of those below us.
- * Ranks must not communicate here. */
-static int enable_module(mca_coll_base_module_t* base, ompi_communicator_t* comm) {
-  collgpu_module_t* module = (collgpu_module_t*)base;
-  const mca_coll_base_comm_coll_t* stock = comm->c_coll;
-  if (stock->coll_allreduce == NULL || stock->coll_allgather == NULL) {
-    if (comm == MPI_COMM_WORLD && ompi_comm_rank(comm) == 0) {
-      collgpu_show_help("nothing-below", "");
-    }
-    return OMPI_ERR_NOT_FOUND;
-  }
-  module->comm = comm;
-  module->stock_allreduce = stock->coll_allreduce;
-  module->allreduce_module = stock->coll_allreduce_module;
-  module->stock_allgather = stock->coll_allgather;
-  module->allgather_module = stock->coll_allgather_module;
-  OBJ_RETAIN(module->allreduce_module);
-  OBJ_RETAIN(module->allgather_module);
-  return OMPI_SUCCESS;
 }
 
 /* The component */
@@ -183,8 +85,10 @@ static int register_parameters(void) {
                 "Priority among the coll components");
   add_parameter(
       "algorithm", MCA_BASE_VAR_TYPE_STRING, &parameters.algorithm,
-      "auto; or one_for_all, one_shot, two_shot or gpu_ring within a node; or ring, tree or "
-      "recursive_doubling between nodes; or one of each, joined by a comma");
+      "auto; or one_for_all, one_shot, two_shot or gpu_ring within a node; or ring, tree, "
+      "recursive_doubling, pairwise or by_node between nodes; or one of each, joined by a comma");
+  add_parameter("reproducible", MCA_BASE_VAR_TYPE_BOOL, &parameters.reproducible,
+                "Make the bits of a reduction depend only on its inputs and the number of ranks");
   add_parameter("separate_gpus", MCA_BASE_VAR_TYPE_BOOL, &parameters.separate_gpus,
                 "Make ranks that share a GPU under MPS run the code for one rank per GPU");
   add_parameter("host_buffers", MCA_BASE_VAR_TYPE_BOOL, &parameters.host_buffers,
@@ -222,10 +126,8 @@ static int open_component(void) {
 }
 
 static int close_component(void) {
-  if (progress_requested) {
-    opal_progress_unregister(collgpu_on_progress);
-    progress_requested = false;
-  }
+  opal_progress_unregister(collgpu_on_network_progress);
+  opal_progress_unregister(collgpu_on_progress);
   collgpu_on_close();
   return OMPI_SUCCESS;
 }
@@ -248,7 +150,7 @@ static int check_abi(bool progress_threads, bool mpi_threads) {
 #define SIZE_DIFFERS(TYPE) size_differs(sizeof(TYPE), OBJ_CLASS(TYPE))
   const bool differs = SIZE_DIFFERS(mca_coll_base_module_t) || SIZE_DIFFERS(ompi_communicator_t) ||
                        SIZE_DIFFERS(ompi_datatype_t) || SIZE_DIFFERS(ompi_op_t) ||
-                       SIZE_DIFFERS(opal_convertor_t);
+                       SIZE_DIFFERS(opal_convertor_t) || SIZE_DIFFERS(ompi_coll_base_nbc_request_t);
   return differs ? OMPI_ERR_NOT_SUPPORTED : OMPI_SUCCESS;
 }
 
@@ -256,14 +158,8 @@ static mca_coll_base_module_t* offer_module(ompi_communicator_t* comm, int* prio
   if (comm == MPI_COMM_WORLD) {
     world_rank = ompi_comm_rank(comm);
   }
-  collgpu_module_t* module = OBJ_NEW(collgpu_module_t);
-  if (module == NULL) {
-    return NULL;
-  }
   *priority = parameters.priority;
-  module->super.coll_module_enable = enable_module;
-  module->super.coll_allreduce = allreduce;
-  return &module->super;
+  return collgpu_new_module();
 }
 
 const mca_coll_base_component_t mca_coll_gpu_component = {

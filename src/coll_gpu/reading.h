@@ -1,0 +1,50 @@
+// What a call's arguments mean for this rank.
+#pragma once
+
+#include "coll_gpu/side_reader.h"
+
+#include <string>
+
+namespace collgpu::component {
+
+/// As in the report: "allreduce", "iallreduce" or "allreduce_init".
+std::string name_of(collgpu_kind kind, collgpu_form form);
+
+/// This rank's place in a communicator.
+struct Membership {
+  explicit Membership(MPI_Comm of);
+
+  MPI_Comm comm;
+  int rank = 0;
+  int size = 0;
+  int remote_size = 0; ///< Zero for an intra-communicator.
+};
+
+struct Reading {
+  Reading(const collgpu_call& arguments, const Membership& membership, Detail detail);
+
+  /// The same on every rank. Other calls are not counted towards votes.
+  [[nodiscard]] bool suits_engine() const {
+    return obstacle == nullptr && (call.shape.ragged || call.shape.bytes != 0);
+  }
+  /// As far as every rank knows it.
+  [[nodiscard]] uint64_t common_bytes(int ranks) const {
+    return call.shape.ragged ? 0 : call.shape.volume(ranks);
+  }
+  /// For the report: of this rank's larger buffer.
+  [[nodiscard]] uint64_t own_bytes() const;
+  /// The call, with the padding of a pair type counted as data.
+  [[nodiscard]] engine::Call padded() const;
+  [[nodiscard]] bool needs_padding() const { return gap_in(call.reduction.type).bytes != 0; }
+
+  engine::Call call;
+  const char* obstacle = nullptr; ///< Why no algorithm serves such a call.
+  bool input_in_receive_buffer = false;
+  /// Parts of the output may keep their old values, or go into the new ones.
+  bool reads_output = false;
+  /// Of the arguments' arrays. With none, even the datatype may be invalid.
+  int send_entries = 0;
+  int receive_entries = 0;
+};
+
+} // namespace collgpu::component

@@ -1,0 +1,101 @@
+// A nonblocking or persistent call of ours, behind its MPI_Request.
+#pragma once
+
+#include "coll_gpu/kept_call.h"
+#include "coll_gpu/runtime.h"
+#include "coll_gpu/staged_call.h"
+#include "coll_gpu/track.h"
+
+namespace collgpu::component {
+
+/// It keeps its communicator, and so its track, alive until the application frees it.
+class Request {
+public:
+  /// `reading` must have layouts.
+  Request(Runtime& runtime, const Stock& stock, const collgpu_call& arguments, collgpu_form form,
+          Reading reading);
+
+  /// Passes ownership to the handle.
+  static MPI_Request publish(std::unique_ptr<Request> request);
+
+  [[nodiscard]] const Reading& reading() const { return reading_; }
+
+  // On the application's thread.
+
+  /// Notes the state of the application's GPU work.
+  void begin();
+  /// For MPI_Start. `on_start` must see to it that `finish` is called.
+  void start();
+  std::function<void()> on_start;
+  /// Wakes the application's wait. The request may then be gone.
+  void complete();
+
+  // In a task.
+
+  /// Runs `work`, and remembers if it fails. False if it or anything since `begin` has.
+  template <class Work> bool attempt(Work work) {
+    try {
+      if (!failure_) {
+        work();
+      }
+    } catch (const std::exception&) {
+      failure_ = std::current_exception();
+    }
+    return !failure_;
+  }
+  /// Unless `has_met`, it first waits for the node's ranks. A failure reaches all the ranks.
+  void run_on(Track& track, bool has_met);
+
+  /// Gives the device buffers stand-ins.
+  void stage(const char* reason);
+  void copy_in();
+  /// Makes the stock request. It calls MPI, as does the next.
+  void pass_on();
+  void start_stock();
+
+  /// Ends the call, or sees to that once the stock request is complete. After this the task must
+  /// not touch the request or its communicator.
+  void finish();
+
+private:
+  Runtime& runtime_;
+  const Stock& stock_;
+  collgpu_form form_;
+  KeptCall arguments_; ///< Before all that needs the communicator.
+  Reading reading_;
+  engine::Waiter waiter_;
+  MPI_Request handle_ = nullptr;
+
+  std::vector<device::Mark> marks_;
+  std::shared_ptr<const engine::Recipe> recipe_;
+  std::optional<StagedCall> staged_;
+  const char* reason_to_stage_ = nullptr;
+  StockRequest stock_request_;
+  int status_ = MPI_SUCCESS;
+  std::exception_ptr failure_;
+  double start_time_ = 0;
+};
+
+/// Runs tasks one after another, in the order in which they come.
+class Turns {
+public:
+  [[nodiscard]] bool are_over() const { return served_ == issued_; }
+
+  /// `work` gives the request that it has served. That is finished only after the turn, since it
+  /// may be all that keeps this alive.
+  template <class Work> void take(Runtime& runtime, Work work) {
+    runtime.add_task([this, ticket = issued_++] { return served_ == ticket; },
+                     [this, work] {
+                       Request& request = *work();
+                       ++served_;
+                       request.finish();
+                     });
+    runtime.process().background().progress();
+  }
+
+private:
+  std::atomic<uint64_t> issued_ = 0;
+  std::atomic<uint64_t> served_ = 0;
+};
+
+} // namespace collgpu::component

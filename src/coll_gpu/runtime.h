@@ -1,0 +1,41 @@
+// What a process's communicators and requests share.
+#pragma once
+
+#include "coll_gpu/parameters.h"
+#include "coll_gpu/report.h"
+#include "engine/process.h"
+
+#include <optional>
+
+namespace collgpu::component {
+
+class Request;
+
+class Runtime {
+public:
+  explicit Runtime(const Parameters& parameters);
+  ~Runtime();
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+
+  engine::Process& process() { return process_; }
+  /// Null unless the user wants one from this rank.
+  Report* report() { return report_ ? &*report_ : nullptr; }
+
+  /// Like Background::add, and it has Open MPI's progress come to us from now on.
+  void add_task(engine::Background::Condition may_start, std::function<void()> work);
+  /// Any thread may hand a request in. The next progress within MPI completes it.
+  void hand_in(Request& request);
+  /// Gives the number of requests that it completed.
+  int progress();
+
+private:
+  std::optional<Report> report_;
+  std::once_flag progress_requested_;
+  std::mutex mutex_;
+  std::vector<Request*> finished_;
+  std::atomic<bool> any_finished_ = false;
+  engine::Process process_; ///< Last, so that its helper thread is the first thing to end.
+};
+
+} // namespace collgpu::component

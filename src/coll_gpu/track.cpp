@@ -1,0 +1,98 @@
+#include "coll_gpu/track.h"
+
+#include "coll_gpu/errors.h"
+
+namespace collgpu::component {
+namespace {
+
+class StockBootstrap final : public engine::Bootstrap {
+public:
+  /// It blocks, unless `waiter` is in the background.
+  StockBootstrap(Stock& stock, const engine::Waiter& waiter) : stock_(stock), waiter_(waiter) {}
+
+  [[nodiscard]] int rank() const override { return stock_.membership().rank; }
+  [[nodiscard]] int size() const override { return stock_.membership().size; }
+
+  void allgather(const void* mine, size_t bytes, void* all) override {
+    run(collgpu_allgather, mine, all, static_cast<int>(bytes), MPI_BYTE);
+  }
+  bool any(bool mine) {
+    const int own = mine ? 1 : 0;
+    int all = 0;
+    run(collgpu_allreduce, &own, &all, 1, MPI_INT);
+    return all != 0;
+  }
+
+private:
+  void run(collgpu_kind kind, const void* send, void* receive, int count, MPI_Datatype type) {
+    collgpu_call call{};
+    call.kind = kind;
+    call.send.data = send;
+    call.receive.data = receive;
+    call.send.count = call.receive.count = count;
+    call.send.type = call.receive.type = type;
+    call.with.op = MPI_MAX;
+    int status = MPI_SUCCESS;
+    if (waiter_.in_background()) {
+      // No timeout applies, since Open MPI cannot be made to let go of the buffers.
+      const StockRequest request = stock_.request_for(call, collgpu_nonblocking);
+      waiter_.patiently_until([&] { return collgpu_is_complete(request.get(), &status); });
+    } else {
+      status = stock_.call(call);
+    }
+    check(status, "Open MPI's own collective");
+  }
+
+  Stock& stock_;
+  const engine::Waiter& waiter_;
+};
+
+} // namespace
+
+Track::Track(engine::Process& process, Stock& stock, collgpu_form form, const Wishes& wishes)
+    : process_(process), stock_(stock), form_(form), wishes_(wishes) {}
+
+const char* Track::reason_to_stage(const Reading& reading) const {
+  return reading.obstacle != nullptr ? reading.obstacle
+         : is_dormant()              ? "before the next vote"
+                                     : "set-up failed";
+}
+
+bool Track::vote_is_due(const Reading& reading) {
+  if (reading.call.has_device_buffer()) {
+    has_seen_device_buffer_.store(true, std::memory_order_relaxed);
+  }
+  return schedule_.vote_is_due(reading.common_bytes(stock_.membership().size));
+}
+
+bool Track::vote(const Reading& reading) {
+  const engine::Waiter blocking(process_.environment());
+  const engine::Waiter background(process_.environment(), &process_.background());
+  const engine::Waiter& now = form_ == collgpu_nonblocking ? background : blocking;
+  StockBootstrap bootstrap(stock_, now);
+  if (!bootstrap.any(wishes_.serve_host_buffers || has_seen_device_buffer_ ||
+                     reading.call.has_device_buffer())) {
+    return false;
+  }
+  if (is_dormant()) {
+    mode_ = Mode::refused;
+    if (std::optional<engine::Connections> connections = engine::set_up(
+            process_, bootstrap, wishes_.algorithm, reading.call.device_buffer(), now)) {
+      engine_ = std::make_unique<engine::Communicator>(
+          process_, std::move(*connections), form_ == collgpu_blocking ? blocking : background);
+      mode_ = Mode::awake;
+    }
+  }
+  return is_awake();
+}
+
+std::shared_ptr<const engine::Recipe> Track::run(const Reading& reading) {
+  return reading.needs_padding() ? engine_->run(reading.padded()) : engine_->run(reading.call);
+}
+
+Path path_of(const engine::Recipe* recipe) {
+  return recipe != nullptr ? Path{recipe->choice.name(), recipe->choice.detail()}
+                           : Path{"empty", ""};
+}
+
+} // namespace collgpu::component

@@ -1,0 +1,80 @@
+// Work that goes on while the application does something else.
+#pragma once
+
+#include "engine/fiber.h"
+
+#include <atomic>
+#include <condition_variable>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+namespace collgpu::engine {
+
+/// Tasks are written like blocking calls and run on fibers, one at a time. The MPI library's
+/// progress drives them, so a wait for a request needs no other thread. While the application stays
+/// outside MPI, a helper thread takes over.
+class Background {
+public:
+  using Condition = std::function<bool()>;
+
+  /// The helper also calls `upkeep` now and then, as long as there are tasks.
+  explicit Background(std::function<void()> upkeep) : upkeep_(std::move(upkeep)) {}
+  ~Background();
+  Background(const Background&) = delete;
+  Background& operator=(const Background&) = delete;
+
+  /// Neither function may throw. A task takes no fiber until it may start.
+  void add(Condition may_start, std::function<void()> work);
+  /// Takes each task as far as it can go. The calling thread must be within MPI.
+  void progress();
+  /// Starts the helper thread, which a job without device buffers does not need.
+  void enlist_helper();
+
+  /// For the running task. Throws what `is_met` throws.
+  void suspend_until(const Condition& is_met);
+
+  /// For the running task: while this exists, it runs only on threads that may call MPI.
+  class WithinMpi {
+  public:
+    explicit WithinMpi(Background& background);
+    ~WithinMpi() { *needs_mpi_ = false; }
+    WithinMpi(const WithinMpi&) = delete;
+    WithinMpi& operator=(const WithinMpi&) = delete;
+
+  private:
+    bool* needs_mpi_;
+  };
+
+private:
+  struct Task {
+    Condition may_go_on;
+    std::function<void()> work;
+    std::unique_ptr<Fiber> fiber = nullptr;
+    bool needs_mpi = false;
+  };
+
+  void drive(bool within_mpi) noexcept;
+  bool run(Task& task);
+  void help();
+
+  std::function<void()> upkeep_;
+  std::atomic<size_t> unfinished_ = 0;
+  std::atomic<bool> polled_ = false; ///< By the application, since the helper last looked.
+  std::atomic<bool> stopping_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable added_;
+  std::list<Task> new_tasks_;
+  std::thread helper_;
+
+  // Whoever sets `driving_` owns the rest.
+  std::atomic<bool> driving_ = false;
+  std::list<Task> tasks_;
+  std::vector<std::unique_ptr<Fiber>> spare_fibers_;
+  Task* running_ = nullptr;
+  bool within_mpi_ = false;
+};
+
+} // namespace collgpu::engine

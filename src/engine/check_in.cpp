@@ -1,0 +1,94 @@
+#include "engine/check_in.h"
+
+namespace collgpu::engine {
+
+using hier::Buffer;
+
+namespace {
+
+// MPI forbids room to spare, but in the v forms Open MPI lets it pass and programs rely on that.
+void require_room(const hier::Shape& shape, int from, int to, uint64_t sent, uint64_t room) {
+  if (sent > room || (sent < room && !shape.ragged)) {
+    throw std::runtime_error("rank " + std::to_string(from) + " sends " + std::to_string(sent) +
+                             " bytes to rank " + std::to_string(to) + ", which expects " +
+                             std::to_string(room));
+  }
+}
+
+} // namespace
+
+void check_lengths(const Call& call, int rank) {
+  const auto own_bytes = [&](const Side& side) { return side[side.blocks > 1 ? rank : 0].bytes; };
+  if (call.input.blocks != 0 && call.output.blocks != 0) {
+    require_room(call.shape, rank, rank, own_bytes(call.input), own_bytes(call.output));
+  }
+}
+
+NodeCall::NodeCall(const Call& mine, std::span<const CheckIn> check_ins) : shape(mine.shape) {
+  bool any_in_place = false;
+  bool all_in_place = true;
+  for (const CheckIn& theirs : check_ins) {
+    if (theirs.collective != shape.collective || theirs.root != shape.root) {
+      throw std::runtime_error("the ranks called different collectives, or named different roots");
+    }
+    if ((theirs.bytes != shape.bytes && !shape.ragged) || theirs.reduction != mine.reduction) {
+      throw std::runtime_error("the ranks passed different counts, datatypes or operators");
+    }
+    shape.bytes = std::max(shape.bytes, theirs.bytes);
+    facts.residence = theirs.has_device_buffer ? hier::Residence::mixed : facts.residence;
+    facts.packs |= theirs.packs;
+    any_in_place |= theirs.in_place;
+    all_in_place &= theirs.in_place;
+    all_use_kernels &= theirs.scratch_generation != 0;
+    all_exported &= (theirs.lacks_input || theirs.input.valid != 0) &&
+                    (theirs.lacks_output || theirs.output.valid != 0);
+    all_reused &= theirs.lacks_output || theirs.output.offered_before != 0;
+    all_regular &= theirs.is_regular;
+  }
+  facts.in_place = shape.collective == hier::Collective::allgather
+                       ? all_in_place
+                       : any_in_place && (shape.overwrites_inputs() || shape.is_personal());
+  // A ragged plan takes every length from the blocks, so one serves a whole class of sizes.
+  shape.bytes = shape.ragged ? hier::size_class(shape.bytes) : shape.bytes;
+}
+
+void BlockDirectory::exchange(const Call& call, bool in_place, ControlBlock& control,
+                              const Waiter& waiter) {
+  const int ranks = control.ranks();
+  ranks_ = ranks;
+  std::vector<Entry> row(2 * ranks_);
+  for (const Buffer buffer : {Buffer::input, Buffer::output}) {
+    const Side& side = call.side(buffer);
+    for (int index = 0; index < side.blocks; ++index) {
+      if (const Block block = side[index]; block.bytes != 0) {
+        row[this->index(buffer, 0, index)] = {block.address - side.lowest.address, block.bytes};
+      }
+    }
+  }
+  entries_ = control.exchange_rows(std::move(row), waiter);
+
+  const hier::Shape& shape = call.shape;
+  for (int from = 0; from < ranks; ++from) {
+    for (int to = 0; to < ranks; ++to) {
+      const int inputs = shape.blocks(Buffer::input, from, ranks);
+      const int outputs = shape.blocks(Buffer::output, to, ranks);
+      if (inputs == 0 || outputs == 0 || (from == to && in_place)) {
+        continue;
+      }
+      const uint64_t sent = at(Buffer::input, from, inputs > 1 ? to : 0).bytes;
+      uint64_t& room = entries_[index(Buffer::output, to, outputs > 1 ? from : 0)].bytes;
+      require_room(shape, from, to, sent, room);
+      room = sent;
+    }
+  }
+}
+
+uint64_t BlockDirectory::span(Buffer buffer, int rank) const {
+  uint64_t end = 0;
+  for (const Entry& entry : std::span(&at(buffer, rank, 0), ranks_)) {
+    end = std::max(end, entry.offset + entry.bytes);
+  }
+  return end;
+}
+
+} // namespace collgpu::engine

@@ -1,0 +1,78 @@
+// What the ranks of a node tell each other about a call, and what follows from it.
+#pragma once
+
+#include "engine/call.h"
+#include "engine/control_block.h"
+#include "engine/export_table.h"
+
+namespace collgpu::engine {
+
+struct CheckIn {
+  uint64_t bytes;
+  Exported input;
+  Exported output;
+  int host_scratch_id;
+  uint32_t scratch_generation; ///< Zero unless the rank can use kernels on all its data.
+  uint32_t stamp;
+  int root;
+  kernels::Reduction reduction;
+  hier::Collective collective;
+  bool has_device_buffer;
+  bool lacks_input; ///< It has none that a peer would map.
+  bool lacks_output;
+  bool packs;
+  bool is_regular;
+  bool in_place;
+
+  [[nodiscard]] const Exported& exported(hier::Buffer buffer) const {
+    return buffer == hier::Buffer::input ? input : output;
+  }
+  [[nodiscard]] bool lacks(hier::Buffer buffer) const {
+    return buffer == hier::Buffer::input ? lacks_input : lacks_output;
+  }
+};
+
+/// Throws if the lengths that one rank gives for its input and its output do not agree.
+void check_lengths(const Call& call, int rank);
+
+/// The same on all ranks of the node.
+struct NodeCall {
+  /// Throws if the ranks disagree.
+  NodeCall(const Call& mine, std::span<const CheckIn> check_ins);
+
+  hier::Shape shape;
+  hier::CallFacts facts; ///< Without regard to the GPUs' links, so far.
+  bool all_use_kernels = true;
+  bool all_exported = true;
+  bool all_reused = true;
+  bool all_regular = true;
+};
+
+/// Where the blocks of all the ranks are, on a communicator within one node.
+class BlockDirectory {
+public:
+  struct Entry {
+    uint64_t offset; ///< From the side's lowest byte.
+    uint64_t bytes;
+  };
+
+  /// Collective. Throws if a block is longer than its place at the receiver.
+  void exchange(const Call& call, bool in_place, ControlBlock& control, const Waiter& waiter);
+  void clear() { entries_.clear(); }
+
+  [[nodiscard]] bool empty() const { return entries_.empty(); }
+  [[nodiscard]] const Entry& at(hier::Buffer buffer, int rank, int block) const {
+    return entries_[index(buffer, rank, block)];
+  }
+  [[nodiscard]] uint64_t span(hier::Buffer buffer, int rank) const;
+
+private:
+  [[nodiscard]] size_t index(hier::Buffer buffer, int rank, int block) const {
+    return (2 * rank + (buffer == hier::Buffer::input ? 0 : 1)) * ranks_ + block;
+  }
+
+  std::vector<Entry> entries_;
+  size_t ranks_ = 0;
+};
+
+} // namespace collgpu::engine

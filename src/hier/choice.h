@@ -1,0 +1,59 @@
+// What a planner has chosen for a call.
+#pragma once
+
+#include "hier/algorithm.h"
+
+namespace collgpu::hier {
+
+struct Route;
+
+/// More lanes than this would only cut messages smaller.
+constexpr int kMaxLanes = 16;
+/// Enough for the host to keep every leg of a tile's way busy.
+constexpr int kSteppedChannels = 4;
+
+/// Bounds on a tiling. They suit every size in a size class.
+struct TileBounds {
+  uint64_t tile = 0;
+  int channels = 1;
+
+  /// Equal tiles in whole rounds, as far as `granule` allows.
+  [[nodiscard]] Tiling cut(uint64_t bytes, uint64_t granule) const;
+};
+
+/// The ranks of a node agree on this. Nodes may differ in everything but the network's part.
+struct Choice {
+  const NodeAlgorithm* node = nullptr;
+  bool delegates = false; ///< One rank acts for all those on its GPU, by mapping their buffers.
+  const NetworkAlgorithm* network = nullptr;
+  int lanes = 1;
+  TileBounds bounds;
+  const Route* route = nullptr; ///< In place of `network`, in a plan that is made of flows.
+  bool gpudirect = false;
+  bool in_islands = false; ///< The node's islands meet in host memory.
+  bool stepped = false;    ///< The host steps through it, even if it could be one kernel.
+  double microseconds = 0; ///< Predicted.
+
+  [[nodiscard]] bool uses_kernels() const { return node->actors != Actors::none; }
+  [[nodiscard]] bool direct() const { return node->actors == Actors::many_direct; }
+  [[nodiscard]] bool spans_nodes() const { return network != nullptr || route != nullptr; }
+  [[nodiscard]] bool fused() const {
+    return node->actors >= Actors::many && !spans_nodes() && !in_islands && !stepped;
+  }
+  [[nodiscard]] Team team(int node_size, const NodeGpus& gpus) const {
+    return delegates ? Team::one_per_gpu(gpus.gpu_of) : Team::of_every_rank(node_size);
+  }
+  /// What the data pass through, as in the report.
+  [[nodiscard]] std::string detail() const;
+  /// As in the report: "one_shot", or "two_shot+ring" on several nodes.
+  [[nodiscard]] std::string name() const;
+};
+
+/// The smallest size that stands for `bytes` when choosing. There are four to a doubling.
+uint64_t size_class(uint64_t bytes);
+
+/// The fastest, unless one has the `forced` name. A forced algorithm that cannot serve the call is
+/// not among the candidates, which leaves the choice to the model.
+Choice best_of(const std::vector<Choice>& candidates, std::string_view forced);
+
+} // namespace collgpu::hier

@@ -1,0 +1,314 @@
+#include "hier/flows/planner.h"
+
+#include <cmath>
+
+namespace collgpu::hier {
+namespace {
+
+// Where the model sees no difference, the earlier row wins.
+// clang-format off
+constexpr auto kAlgorithms = std::to_array<NodeAlgorithm>({
+  // name, (steps), actors, scratch, spans nodes, lanes, (scratch in tiles)
+  {"one_for_all", nullptr, Actors::one,         Buffer::device_scratch, true,  1, 0},
+  {"one_shot",    nullptr, Actors::many,        Buffer::packets,        false, 1, 0},
+  {"one_shot",    nullptr, Actors::many,        Buffer::device_scratch, false, 1, 0},
+  {"one_shot",    nullptr, Actors::many_direct, Buffer::device_scratch, false, 1, 0},
+  {"two_shot",    nullptr, Actors::many,        Buffer::device_scratch, true,  kLanePerRank, 0},
+  {"two_shot",    nullptr, Actors::many_direct, Buffer::device_scratch, true,  kLanePerRank, 0},
+  {"one_shot",    nullptr, Actors::none,        Buffer::host_scratch,   false, 1, 0},
+  {"two_shot",    nullptr, Actors::none,        Buffer::host_scratch,   true,  kLanePerRank, 0},
+});
+// clang-format on
+
+/// Stands for the length of blocks that only their two ends know, when a route is chosen.
+constexpr uint64_t kRaggedBytes = 64 * MiB;
+
+/// Tiles of whole pieces make the scratch that a tile takes proportional to its length.
+uint64_t tile_granule(const Choice& choice) {
+  return (choice.fused() ? kPacketGranule : kGranule) * choice.lanes;
+}
+
+Tiling tiling_of(const Choice& choice, Shape shape) {
+  TileBounds bounds = choice.bounds;
+  if (shape.ragged && choice.spans_nodes()) { // The tile must not depend on this node's blocks.
+    Tiling tiling{shape.bytes, std::min(bounds.tile, round_up(shape.bytes, kGranule))};
+    tiling.channels = static_cast<int>(std::min<uint64_t>(bounds.channels, tiling.tiles()));
+    return tiling;
+  }
+  if (choice.fused()) { // Spread over all the blocks, however small that makes the tiles.
+    bounds.tile = std::min(bounds.tile, divide_up(shape.bytes, bounds.channels));
+  }
+  return bounds.cut(shape.bytes, tile_granule(choice));
+}
+
+/// The first tile's way from end to end, and then the other tiles at the pace of the slowest part.
+double estimate(const Demand& demand, const Census& census, double senders,
+                const Tiling& tiling, const Machine& machine) {
+  const auto tile = static_cast<double>(tiling.tile);
+  const double rate = std::min(machine.network.rate, machine.node_rate / senders);
+  const double wire = demand.sent * tile / rate;
+  const double posting = demand.messages * (machine.message + machine.network.latency / 4);
+  const double staging = machine.pcie.time(census.blocks * tile / census.lanes);
+  return demand.hops * (machine.network.latency + wire / demand.messages) + 2 * staging +
+         static_cast<double>(tiling.tiles()) *
+             std::max({wire, posting + machine.pcie.latency, staging});
+}
+
+} // namespace
+
+std::span<const NodeAlgorithm> flow_algorithms() { return kAlgorithms; }
+
+const Hierarchy& FlowPlanner::groups_of(const Route* route) const {
+  return route != nullptr && route->groups == Route::Groups::runs ? runs_ : hierarchy_;
+}
+
+Shape FlowPlanner::class_of(Shape shape, int node) const {
+  shape.bytes = size_class(shape.bytes);
+  if (shape.has_root() && hierarchy_.node_of(shape.root) != node) {
+    shape.root = hierarchy_.rank_at(node == 0 ? 1 : 0, 0);
+  }
+  return shape;
+}
+
+Choice FlowPlanner::choose(int node, const NodeGpus& gpus, CallFacts facts, Shape shape) const {
+  shape = class_of(shape, node);
+  const std::vector<RouteChoice> ways = route_candidates(shape);
+  const auto rank = [&](const RouteChoice& way) {
+    return std::pair(way.route->name != forced_.network, way.microseconds);
+  };
+  const auto best = std::min_element(ways.begin(), ways.end(),
+                                     [&](auto& a, auto& b) { return rank(a) < rank(b); });
+  return best_of(best == ways.end() ? std::vector<Choice>{}
+                                    : candidates(node, gpus, facts, shape, *best),
+                 forced_.node);
+}
+
+std::vector<RouteChoice> FlowPlanner::route_candidates(Shape shape) const {
+  if (hierarchy_.nodes() == 1) {
+    return {{}};
+  }
+  shape.bytes = shape.ragged ? kRaggedBytes : shape.bytes;
+  const bool in_order = forced_.rank_order && shape.reduces();
+  // Channels would overwrite each other's inputs in place, and only some ranks may know of that.
+  const int channels = shape.outgrows_first_block ? 1 : kSteppedChannels;
+  std::vector<RouteChoice> found;
+  for (const Route& route : routes()) {
+    if (!route.serves(shape) ||
+        (route.keeps_rank_order != in_order && (in_order || !shape.is_scan()))) {
+      continue;
+    }
+    const Hierarchy& groups = groups_of(&route);
+    const bool has_lanes = route.groups != Route::Groups::none;
+    const int most_lanes = has_lanes ? std::min(groups.smallest_node_size(), kMaxLanes) : 1;
+    for (int lanes = 1; lanes != 0; lanes = lanes == most_lanes ? 0 : most_lanes) {
+      const Census census{double(groups.nodes()), double(groups.ranks()),
+                          double(groups.largest_node_size()), double(lanes),
+                          double(shape.most_blocks(groups.ranks()))};
+      const Demand demand = route.demand(census);
+      const uint64_t granule = kGranule * lanes;
+      const uint64_t largest = channel_share(Buffer::host_scratch, channels) /
+                               static_cast<uint64_t>(std::ceil(demand.scratch));
+      for (uint64_t tile = largest; tile >= (tile == largest ? granule : 4 * KiB); tile /= 4) {
+        const TileBounds bounds{tile / granule * granule, channels};
+        found.push_back({&route, lanes, bounds,
+                         estimate(demand, census, has_lanes ? census.lanes : census.members,
+                                  bounds.cut(shape.bytes, granule), machine_)});
+      }
+    }
+  }
+  return found;
+}
+
+bool FlowPlanner::can_serve(const Order& order, int node) const {
+  const auto& [choice, gpus, facts, shape] = order;
+  const NodeAlgorithm& algorithm = *choice.node;
+  // Blocks that are already spread over the ranks gain nothing from being cut.
+  const bool cuts = algorithm.lanes == kLanePerRank && !choice.spans_nodes();
+  if ((choice.spans_nodes() && !algorithm.spans_nodes) ||
+      (cuts && (choice.lanes == 1 || shape.most_blocks(hierarchy_.ranks()) > 1))) {
+    return false;
+  }
+  if (!choice.uses_kernels()) {
+    return !choice.delegates && !choice.gpudirect && (!cuts || shape.reduces());
+  }
+  if (facts.residence != Residence::device || gpus.islands() != 1 ||
+      (choice.gpudirect && (!gpus.gpudirect || !choice.spans_nodes() || choice.delegates))) {
+    return false;
+  }
+  const int node_size = hierarchy_.node_size(node);
+  const int actors = choice.team(node_size, gpus).size();
+  if (choice.delegates) {
+    const Hierarchy& groups = groups_of(choice.route);
+    const bool is_one_group =
+        groups.node_size(groups.node_of(hierarchy_.rank_at(node, 0))) == node_size &&
+        (choice.route == nullptr || choice.route->groups != Route::Groups::none);
+    if (facts.mapping == Mapping::impossible || actors == node_size || !is_one_group) {
+      return false;
+    }
+  }
+  if (algorithm.actors == Actors::one || actors == 1) {
+    return algorithm.actors == Actors::one && actors == 1;
+  }
+  // A kernel that waits for another on a time-sliced GPU stalls for whole slices.
+  if (choice.fused() ? gpus.time_sliced && !choice.delegates
+                     : algorithm.scratch == Buffer::packets) {
+    return false;
+  }
+  return !choice.direct() ||
+         (facts.mapping == Mapping::reused && !(facts.in_place && shape.overwrites_inputs()));
+}
+
+std::vector<TileBounds> FlowPlanner::node_bounds(const Order& order) const {
+  const auto& [choice, gpus, facts, shape] = order;
+  const uint64_t granule = tile_granule(choice);
+  const Draft draft = write(order, 0, {granule, granule}, Courier::Steps::own);
+  const uint64_t taken = draft.host_scratch + draft.device_scratch;
+  const auto within = [&](uint64_t room, int channels) {
+    const uint64_t share = std::min(room, channel_share(choice.node->scratch, channels));
+    return TileBounds{taken == 0 ? round_up(shape.bytes, granule) : share / taken * granule,
+                      channels};
+  };
+  if (!choice.fused()) {
+    const bool one_channel = taken == 0 || (facts.in_place && shape.outgrows_first_block);
+    const int channels = one_channel ? 1 : kSteppedChannels;
+    if (choice.uses_kernels()) {
+      return {within(capacity(Buffer::device_scratch), channels)};
+    }
+    return {within(MiB / 2, channels), within(capacity(Buffer::host_scratch), channels)};
+  }
+  const int ranks = hierarchy_.ranks();
+  const uint64_t smallest = round_up(divide_up(2 * KiB, shape.most_blocks(ranks)), granule);
+  const int channels = gpus.blocks_for(divide_up(shape.bytes, smallest), shape.volume(ranks));
+  TileBounds bounds = within(gpus.scratch_in_cache() / channels, channels);
+  bounds.tile = std::min(bounds.tile, round_up(64 * MiB, granule)); // Kernels count in 32 bits.
+  // A packet's flag tells nothing of when it has been read, so packets serve one round only.
+  if (choice.node->scratch == Buffer::packets && bounds.tile * channels < shape.bytes) {
+    return {};
+  }
+  return {bounds};
+}
+
+std::vector<Choice> FlowPlanner::candidates(int node, const NodeGpus& gpus, CallFacts facts,
+                                            Shape shape, const RouteChoice& route) const {
+  std::vector<Choice> found;
+  for (const NodeAlgorithm& algorithm : kAlgorithms) {
+    for (const auto& [delegates, gpudirect] :
+         {std::pair(false, false), std::pair(true, false), std::pair(false, true)}) {
+      Choice choice{&algorithm, delegates, nullptr, route.lanes, route.bounds, route.route};
+      choice.gpudirect = gpudirect;
+      choice.stepped =
+          facts.in_background || facts.packs || (facts.in_place && shape.outgrows_first_block);
+      if (!choice.spans_nodes() && algorithm.lanes == kLanePerRank) {
+        choice.lanes = choice.team(hierarchy_.ranks(), gpus).size();
+      }
+      const Order order{choice, gpus, facts, shape};
+      if (!can_serve(order, node)) {
+        continue;
+      }
+      for (const TileBounds bounds :
+           choice.spans_nodes() ? std::vector{route.bounds} : node_bounds(order)) {
+        choice.bounds = bounds;
+        if (const auto time = bounds.tile != 0 ? predict_on(node, order) : std::nullopt) {
+          choice.microseconds = *time;
+          found.push_back(choice);
+        }
+      }
+    }
+  }
+  return found;
+}
+
+std::optional<double> FlowPlanner::predict_on(int node, const Order& order) const {
+  const auto& [choice, gpus, facts, shape] = order;
+  const Hierarchy& groups = groups_of(choice.route);
+  const int node_size = hierarchy_.node_size(node);
+  const Tiling tiling = tiling_of(choice, shape);
+  // A shorter message of the same class may be cut into fewer, longer tiles.
+  const uint64_t longest =
+      std::min(choice.bounds.tile, round_up(shape.bytes, tile_granule(choice)));
+  const auto fits = [&](uint64_t taken, Buffer scratch) {
+    return taken / (tiling.tile / tile_granule(choice)) * (longest / tile_granule(choice)) <=
+           channel_share(scratch, choice.bounds.channels);
+  };
+  double slowest = 0;
+  for (const int me : first_ranks(node_size)) {
+    const int rank = hierarchy_.rank_at(node, me);
+    if (groups.local_rank_of(rank) != 0) {
+      continue;
+    }
+    const Draft draft = write(order, rank, tiling, Courier::Steps::busiest);
+    if (!fits(draft.host_scratch, Buffer::host_scratch) ||
+        (choice.uses_kernels() && !fits(draft.device_scratch, choice.node->scratch)) ||
+        (draft.plan.fused && !fits_kernel_(draft.plan.programs[0]))) {
+      return std::nullopt;
+    }
+    const auto sharers =
+        gpus.gpu_of.empty()
+            ? 1
+            : static_cast<int>(std::count(gpus.gpu_of.begin(), gpus.gpu_of.end(), gpus.gpu_of[me]));
+    slowest = std::max(slowest, predict(draft.plan,
+                                        {.facts = facts,
+                                         .local_rank = me,
+                                         .gpus = gpus,
+                                         .uses_kernels = choice.uses_kernels(),
+                                         .gpu_users = choice.delegates ? 1 : sharers,
+                                         .mapped_buffers = choice.delegates ? 2 * (sharers - 1) : 0,
+                                         .lanes = choice.lanes},
+                                        machine_));
+  }
+  return slowest;
+}
+
+Plan FlowPlanner::plan(const Choice& choice, int rank, const NodeGpus& gpus, CallFacts facts,
+                       Shape shape) const {
+  return write({choice, gpus, facts, shape}, rank, tiling_of(choice, shape), Courier::Steps::own)
+      .plan;
+}
+
+FlowPlanner::Draft FlowPlanner::write(const Order& order, int rank, Tiling tiling,
+                                      Courier::Steps steps) const {
+  const auto& [choice, gpus, facts, shape] = order;
+  const Hierarchy& groups = groups_of(choice.route);
+  const int me = hierarchy_.local_rank_of(rank);
+  const Team team = choice.team(hierarchy_.node_size(hierarchy_.node_of(rank)), gpus);
+  Plan plan{tiling, {{}}, choice.fused(), team.actors[team.actor_of[me]]};
+
+  // On a single node, a rank that another acts for has nothing to do. Otherwise it may own a lane.
+  std::vector<int> members = team.actors;
+  if (choice.spans_nodes()) {
+    members = first_ranks(groups.node_size(groups.node_of(rank)));
+    for (int& member : members) {
+      member = hierarchy_.local_rank_of(groups.rank_at(groups.node_of(rank), member));
+    }
+  } else if (plan.served_by != me) {
+    return {std::move(plan), 0, 0};
+  }
+
+  const Buffer scratch = choice.node->scratch;
+  const Medium medium{.scratch = scratch,
+                      .direct = choice.direct(),
+                      .outputs_last = facts.packs || (facts.in_place && shape.overwrites_inputs()),
+                      .one_at_a_time = scratch == Buffer::device_scratch && gpus.uses_pcie()};
+  ProgramBuilder program(me);
+  Courier courier(program, team, medium, std::move(members), me, steps);
+  (choice.route != nullptr ? choice.route->write : write_within_node)(
+      {program,
+       courier,
+       hierarchy_,
+       groups,
+       team,
+       shape,
+       facts.in_place,
+       rank,
+       {0, tiling.tile},
+       choice.lanes,
+       choice.gpudirect ? Buffer::device_scratch : Buffer::host_scratch});
+  if (tiling.rounds() > 1) {
+    courier.clear_way();
+  }
+  plan.programs[0] = std::move(program).finish();
+  return {std::move(plan), courier.most_reserved(Buffer::host_scratch),
+          choice.uses_kernels() ? courier.most_reserved(scratch) : 0};
+}
+
+} // namespace collgpu::hier
