@@ -130,6 +130,7 @@ collgpu_LDADD = libengine.a $(UCX_LIBS) $(HWLOC_LIBS) $(MPI_LIBS) -ldl
 collgpu_SOURCES = \
   src/tools/application.cpp src/tools/application.h \
   src/tools/bench.cpp \
+  src/tools/bench_case.cpp src/tools/bench_case.h \
   src/tools/bench_options.cpp src/tools/bench_options.h \
   src/tools/collectives.cpp src/tools/collectives.h \
   src/tools/commands.h \

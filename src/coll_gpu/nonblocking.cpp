@@ -8,7 +8,7 @@ int NonblockingCalls::call(const collgpu_call& arguments, MPI_Request* handle) {
   Reading reading(arguments, stock_.membership(),
                   is_awake ? Detail::layouts : Detail::memory_kinds);
   const bool vote_is_due = reading.suits_engine() && track_.vote_is_due(reading);
-  if (is_first_in_line && !reading.call.has_device_buffer() &&
+  if (is_first_in_line && !reading.needs_staging(collgpu_nonblocking) &&
       !(reading.suits_engine() && is_awake) && !(vote_is_due && track_.is_dormant())) {
     if (Report* report = runtime_.report()) {
       report->add(name_of(arguments.kind, collgpu_nonblocking), {"stock", ""}, reading.own_bytes(),
@@ -44,7 +44,7 @@ void NonblockingCalls::serve(Request& request, bool vote_is_due) {
     return;
   }
   request.attempt([&] {
-    if (reading.call.has_device_buffer()) {
+    if (reading.needs_staging(collgpu_nonblocking)) {
       request.stage(track_.reason_to_stage(reading));
       request.copy_in();
     }

@@ -5,7 +5,7 @@ namespace collgpu::component {
 int PersistentCalls::init(const collgpu_call& arguments, MPI_Request* handle) {
   const Reading survey(arguments, stock_.membership(), Detail::memory_kinds);
   const bool takes_engine = survey.suits_engine() && track_.vote(survey);
-  if (!takes_engine && !survey.call.has_device_buffer()) {
+  if (!takes_engine && !survey.needs_staging(collgpu_persistent)) {
     return stock_.make_request(arguments, collgpu_persistent, handle);
   }
   auto owned = std::make_unique<Request>(runtime_, stock_, arguments, collgpu_persistent,

@@ -97,8 +97,8 @@ Membership::Membership(MPI_Comm of) : comm(of) {
   }
 }
 
-Reading::Reading(const collgpu_call& arguments, const Membership& membership, Detail detail) {
-  const collgpu_kind kind = arguments.kind;
+Reading::Reading(const collgpu_call& arguments, const Membership& membership, Detail detail)
+    : kind(arguments.kind) {
   if (kind == collgpu_barrier) {
     return;
   }
@@ -143,6 +143,13 @@ Reading::Reading(const collgpu_call& arguments, const Membership& membership, De
   obstacle = membership.remote_size != 0 ? "inter-communicator"
              : is_neighbourly(kind)      ? "neighbourhood collective"
                                          : obstacle;
+}
+
+bool Reading::needs_copy_of_input(collgpu_form form) const {
+  const std::vector<engine::Block>& blocks = call.input.table;
+  return form != collgpu_blocking && call.in_place &&
+         call.shape.collective == Collective::alltoall &&
+         std::any_of(blocks.begin(), blocks.end(), [](auto& block) { return block.bytes == 0; });
 }
 
 uint64_t Reading::own_bytes() const {

@@ -31,12 +31,20 @@ struct Reading {
   [[nodiscard]] uint64_t common_bytes(int ranks) const {
     return call.shape.ragged ? 0 : call.shape.volume(ranks);
   }
+  /// Where some counts are zero, Open MPI's nonblocking and persistent Alltoallv and Alltoallw give
+  /// wrong data in place, or lose count of the calls. They need a copy to send from.
+  [[nodiscard]] bool needs_copy_of_input(collgpu_form form) const;
+  /// If the call is to go on to Open MPI.
+  [[nodiscard]] bool needs_staging(collgpu_form form) const {
+    return call.has_device_buffer() || needs_copy_of_input(form);
+  }
   /// For the report: of this rank's larger buffer.
   [[nodiscard]] uint64_t own_bytes() const;
   /// The call, with the padding of a pair type counted as data.
   [[nodiscard]] engine::Call padded() const;
   [[nodiscard]] bool needs_padding() const { return gap_in(call.reduction.type).bytes != 0; }
 
+  collgpu_kind kind;
   engine::Call call;
   const char* obstacle = nullptr; ///< Why no algorithm serves such a call.
   bool input_in_receive_buffer = false;

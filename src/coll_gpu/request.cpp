@@ -78,11 +78,10 @@ void Request::finish() {
 
 void Request::complete() {
   marks_.clear();
-  const collgpu_kind kind = arguments_.get().kind;
   if (failure_) {
-    status_ = explain(std::exchange(failure_, nullptr), name_of(kind, form_));
+    status_ = explain(std::exchange(failure_, nullptr), name_of(reading_.kind, form_));
   } else if (Report* report = runtime_.report()) {
-    report->add(name_of(kind, form_),
+    report->add(name_of(reading_.kind, form_),
                 staged_          ? Path{"staged", reason_to_stage_}
                 : stock_request_ ? Path{"stock", ""}
                                  : path_of(recipe_.get()),

@@ -19,24 +19,21 @@ StagedCall::StagedCall(engine::Process& process, const collgpu_call& arguments, 
     : process_(process), reading_(reading), on_host_(arguments),
       combiner_{{Combiner::run}, reading.call.reduction} {
   const engine::Call& call = reading.call;
-  bool shares_buffer = reading.input_in_receive_buffer;
-  // Open MPI's nonblocking Alltoallv gives wrong data in place, if some counts are zero.
-  if (shares_buffer && call.shape.collective == hier::Collective::alltoall &&
-      form != collgpu_blocking) {
-    on_host_.send = arguments.receive;
-    shares_buffer = false;
-  }
   const auto stand_in = [](const engine::Side& side, std::optional<engine::StandIn>& memory,
                            collgpu_buffer& buffer) {
-    if (side.lowest.on_device) {
-      buffer.data = memory.emplace(side).in_place_of(buffer.data);
-    }
+    buffer.data = memory.emplace(side).in_place_of(buffer.data);
   };
-  if (!shares_buffer) {
+  const bool copies_input = reading.needs_copy_of_input(form);
+  const bool shares_buffer = reading.input_in_receive_buffer && !copies_input;
+  on_host_.send = copies_input ? arguments.receive : arguments.send;
+  if (copies_input || (!shares_buffer && call.input.lowest.on_device)) {
     stand_in(call.input, send_, on_host_.send);
   }
   const bool input_is_larger = shares_buffer && call.input.span > call.output.span;
-  stand_in(input_is_larger ? call.input : call.output, receive_, on_host_.receive);
+  if (const engine::Side& side = input_is_larger ? call.input : call.output;
+      side.lowest.on_device) {
+    stand_in(side, receive_, on_host_.receive);
+  }
 
   if (call.reduction.op != kernels::Operator::none && is_integer(call.reduction.type)) {
     op_.reset(collgpu_copy_op(arguments.with.op, arguments.receive.type, &combiner_));

@@ -62,7 +62,7 @@ bool Track::vote_is_due(const Reading& reading) {
   if (reading.call.has_device_buffer()) {
     has_seen_device_buffer_.store(true, std::memory_order_relaxed);
   }
-  return schedule_.vote_is_due(reading.common_bytes(stock_.membership().size));
+  return schedules_[reading.kind].vote_is_due(reading.common_bytes(stock_.membership().size));
 }
 
 bool Track::vote(const Reading& reading) {

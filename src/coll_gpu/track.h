@@ -46,7 +46,8 @@ private:
   Wishes wishes_;
   std::atomic<Mode> mode_ = Mode::dormant;
   std::atomic<bool> has_seen_device_buffer_ = false;
-  engine::WakeSchedule schedule_;
+  /// One for each collective, so that a start-up full of others does not delay its first vote.
+  std::array<engine::WakeSchedule, collgpu_reduce_local + 1> schedules_;
   std::unique_ptr<engine::Communicator> engine_;
 };
 

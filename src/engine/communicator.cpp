@@ -152,8 +152,11 @@ void Communicator::offer_buffers(const Call& call, const Holdings& held, CheckIn
   // Ranks on separate GPUs map only outputs, and only for long messages.
   constexpr uint64_t kDirectBytes = 256 * hier::KiB;
   const bool shares = fabric_->shares_gpus();
-  if (mine.packs || (!shares && (fabric_->mapping() != Mapping::cached ||
-                                 std::max(call.input.span, call.output.span) < kDirectBytes))) {
+  const uint64_t bytes = call.shape.ragged ? std::max(call.input.span, call.output.span)
+                                           : call.shape.volume(connections_.hierarchy->ranks());
+  mine.lacks_output = call.output.span == 0;
+  mine.lacks_input = call.input.span == 0 || !shares;
+  if (mine.packs || (!shares && (fabric_->mapping() != Mapping::cached || bytes < kDirectBytes))) {
     return;
   }
   const auto offer = [&](const Side& side) {
@@ -161,9 +164,7 @@ void Communicator::offer_buffers(const Call& call, const Holdings& held, CheckIn
                ? held.scratch->exporter().offer(*held.scratch->gpu(), side.lowest, side.span)
                : Exported{};
   };
-  mine.lacks_output = call.output.span == 0;
   mine.output = mine.lacks_output ? Exported{} : offer(call.output);
-  mine.lacks_input = call.input.span == 0 || !shares;
   mine.input = mine.lacks_input ? Exported{} : offer(call.input);
 }
 
@@ -207,7 +208,7 @@ NodeCall Communicator::check_in(const Call& call, Holdings& held) {
     bindings_.directory.exchange(call, node.facts.in_place, control_, waiter_);
   }
   if (node.all_use_kernels && fabric_->usable()) {
-    const bool blocks_are_known = node.all_regular || !connections_.network;
+    const bool blocks_are_known = !node.facts.packs && (node.all_regular || !connections_.network);
     const Mapping mapping =
         node.all_exported && blocks_are_known ? fabric_->mapping() : Mapping::impossible;
     node.facts.residence = Residence::device;

@@ -84,12 +84,23 @@ std::optional<unsigned> Exporter::add(const device::Gpu& gpu, const device::Poin
     return std::nullopt;
   }
   std::unique_lock lock(mutex_);
-  // Empty entries are the oldest of all.
+  // Empty entries are the oldest of all. But one that is still mapped belongs to a free on another
+  // thread, which would take its reuse for the end of the mappings.
+  const auto is_closing = [&](const Offer& offer) {
+    return offer.buffer_id == 0 && table_.entries[&offer - offers_.data()].importers != 0;
+  };
+  const auto age = [&](const Offer& offer) { return std::pair(is_closing(offer), offer.last_use); };
   const auto oldest = std::min_element(offers_.begin(), offers_.end(),
-                                       [](auto& a, auto& b) { return a.last_use < b.last_use; });
+                                       [&](auto& a, auto& b) { return age(a) < age(b); });
+  if (oldest->last_use == kNeverOldest) {
+    return std::nullopt;
+  }
   lock.unlock();
   withdraw_if([&](const Offer& offer) { return &offer == &*oldest; });
   lock.lock();
+  if (is_closing(*oldest)) {
+    return std::nullopt;
+  }
 
   const auto index = static_cast<unsigned>(oldest - offers_.begin());
   *oldest = {pointer.buffer_id, shared->base, shared->size, ++clock_};

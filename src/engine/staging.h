@@ -14,7 +14,7 @@ class StandIn {
 public:
   /// Keeps the buffer's alignment, which a user's operator may rely on.
   explicit StandIn(const Side& side)
-      : pages_(side.lowest.address % Pages::kPageBytes + side.span),
+      : pages_(Pages::kPageBytes + side.span),
         shift_(device::as_address(pages_.data()) -
                side.lowest.address / Pages::kPageBytes * Pages::kPageBytes) {}
 

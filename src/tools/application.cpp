@@ -5,6 +5,7 @@
 
 #include <mpi.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -107,7 +108,7 @@ void Allocation::read(size_t offset, void* to, size_t bytes) const {
 
 void Allocation::copy(void* to, const void* from, size_t bytes) const {
   if (memory_ == Memory::host) {
-    std::memcpy(to, from, bytes);
+    std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
   } else {
     COLLGPU_APP_CUDA(cuMemcpyAsync, as_address(to), as_address(from), bytes, nullptr);
     ApplicationGpu::synchronise();

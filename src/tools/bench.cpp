@@ -1,5 +1,5 @@
 // collgpu bench: a plain MPI program, so it times other components as well as ours.
-#include "tools/bench_options.h"
+#include "tools/bench_case.h"
 #include "tools/commands.h"
 #include "tools/nccl_peer.h"
 #include "tools/timing.h"
@@ -17,7 +17,7 @@ class Bench {
 public:
   Bench(const BenchOptions& options, int rank, int ranks)
       : options_(options), rank_(rank), ranks_(ranks),
-        workload_(*options.element, *options.operation, rank, ranks) {
+        workload_(*options.element, *options.operation) {
     const int local_rank = find_local_rank();
     if (options.memory != Memory::host || options.prelude != Prelude::none ||
         options.kernel_between) {
@@ -34,7 +34,8 @@ public:
       MPI_Allreduce(MPI_IN_PLACE, work_->data(), kWorkWords, MPI_UINT32_T, MPI_BOR, MPI_COMM_WORLD);
     }
     const uint64_t bytes =
-        options.offset + *std::max_element(options.sizes.begin(), options.sizes.end());
+        options.offset + std::max(ranks * options.element->size,
+                                  *std::max_element(options.sizes.begin(), options.sizes.end()));
     receive_.emplace(options.memory, bytes);
     send_ = options.in_place ? receive_ : Allocation(options.memory, bytes);
   }
@@ -43,15 +44,11 @@ public:
   bool run() {
     print_heading();
     bool all_right = true;
-    for (const uint64_t bytes : options_.sizes) {
-      const uint64_t wrong_before = count_wrong(bytes);
-      const std::vector<double> microseconds = time_calls(
-          comms_, [&](MPI_Comm comm) { call(bytes, comm); }, options_.samples, options_.batch);
-      const uint64_t mine = wrong_before + count_wrong(bytes);
-      uint64_t wrong = 0;
-      MPI_Reduce(&mine, &wrong, 1, MPI_UINT64_T, MPI_SUM, 0, MPI_COMM_WORLD);
-      print_row(bytes, microseconds, wrong);
-      all_right &= wrong == 0;
+    for (const Collective& collective : options_.collectives) {
+      for (const uint64_t bytes : options_.sizes) {
+        BenchCase timed(collective, bytes, options_, *send_, *receive_);
+        all_right &= measure(timed);
+      }
     }
     return all_right;
   }
@@ -59,42 +56,33 @@ public:
 private:
   static constexpr int kWorkWords = 256;
 
-  void call(uint64_t bytes, MPI_Comm comm = MPI_COMM_WORLD) {
+  bool measure(BenchCase& timed) {
+    const auto count_wrong = [&] {
+      timed.fill(workload_);
+      call(timed, MPI_COMM_WORLD);
+      return timed.count_wrong(workload_);
+    };
+    const uint64_t wrong_before = count_wrong();
+    const std::vector<double> microseconds = time_calls(
+        comms_, [&](MPI_Comm comm) { call(timed, comm); }, options_.samples, options_.batch);
+    const uint64_t mine = wrong_before + count_wrong();
+    uint64_t wrong = 0;
+    MPI_Reduce(&mine, &wrong, 1, MPI_UINT64_T, MPI_SUM, 0, MPI_COMM_WORLD);
+    print_row(timed, microseconds, wrong);
+    return wrong == 0;
+  }
+
+  void call(BenchCase& timed, MPI_Comm comm) {
     if (options_.kernel_between) {
       gpu_->fill(work_->data(), kWorkWords, 0);
       ApplicationGpu::synchronise();
     }
-    const std::byte* send = send_->data() + options_.offset;
-    std::byte* receive = receive_->data() + options_.offset;
-    const uint64_t count = bytes / options_.element->size;
     if (nccl_) {
-      nccl_->allreduce(send, receive, count, options_.element->nccl, options_.operation->nccl);
+      nccl_->allreduce(send_->data() + options_.offset, receive_->data() + options_.offset,
+                       timed.count(), options_.element->nccl, options_.operation->nccl);
     } else {
-      MPI_Allreduce(options_.in_place ? MPI_IN_PLACE : send, receive, static_cast<int>(count),
-                    options_.element->mpi, options_.operation->mpi, comm);
+      timed.call(comm);
     }
-  }
-
-  /// Makes one call from fresh inputs into a poisoned output.
-  uint64_t count_wrong(uint64_t bytes) {
-    const size_t period = workload_.input.size();
-    std::vector<std::byte> seen(std::min<size_t>(period, bytes), std::byte{0x7B});
-    for (uint64_t at = 0; at < bytes; at += period) {
-      receive_->write(options_.offset + at, seen.data(), std::min(period, bytes - at));
-      send_->write(options_.offset + at, workload_.input.data(), std::min(period, bytes - at));
-    }
-    call(bytes);
-    uint64_t wrong = 0;
-    const size_t size = options_.element->size;
-    for (uint64_t at = 0; at < bytes; at += period) {
-      const size_t length = std::min(period, bytes - at);
-      receive_->read(options_.offset + at, seen.data(), length);
-      const bool all_equal = std::memcmp(seen.data(), workload_.expected.data(), length) == 0;
-      for (size_t i = 0; !all_equal && i < length; i += size) {
-        wrong += std::memcmp(&seen[i], &workload_.expected[i], size) != 0 ? 1 : 0;
-      }
-    }
-    return wrong;
   }
 
   void print_heading() const {
@@ -107,7 +95,7 @@ private:
       rivals += options_.csv ? ',' + name + "_us" : "  " + name + " (us)";
     }
     if (options_.csv) {
-      std::printf("bytes,count,type,op,ranks,time_us,algbw_gbs,busbw_gbs,wrong%s\n",
+      std::printf("bytes,count,type,op,ranks,time_us,algbw_gbs,busbw_gbs,wrong,collective%s\n",
                   rivals.c_str());
       return;
     }
@@ -116,30 +104,35 @@ private:
     MPI_Get_library_version(mpi.data(), &length);
     const std::string library =
         nccl_ ? nccl_->version() : std::string(mpi.data(), std::strcspn(mpi.data(), ",\n"));
-    std::printf("# Allreduce by %s, %d ranks, buffers in %s%s\n", library.c_str(), ranks_,
-                options_.memory == Memory::host ? "host memory" : gpu_->name().c_str(),
-                options_.kernel_between ? ", with a kernel before each call" : "");
-    std::printf("#%11s %11s %7s %4s %12s %11s %11s %6s%s\n", "bytes", "count", "type", "op",
-                "time (us)", "alg (GB/s)", "bus (GB/s)", "wrong", rivals.c_str());
+    std::printf(
+        "# %s calls by %s, %d ranks, buffers in %s%s\n",
+        std::array{"Blocking", "Nonblocking", "Persistent"}[static_cast<size_t>(options_.form)],
+        library.c_str(), ranks_,
+        options_.memory == Memory::host ? "host memory" : gpu_->name().c_str(),
+        options_.kernel_between ? ", with a kernel before each call" : "");
+    std::printf("#%11s %11s %7s %4s %12s %11s %11s %6s  %-20s%s\n", "bytes", "count", "type", "op",
+                "time (us)", "alg (GB/s)", "bus (GB/s)", "wrong", "collective", rivals.c_str());
   }
 
-  void print_row(uint64_t bytes, const std::vector<double>& times, uint64_t wrong) const {
+  void print_row(const BenchCase& timed, const std::vector<double>& times, uint64_t wrong) const {
     if (rank_ != 0) {
       return;
     }
     const double microseconds = times[0];
-    // Bus bandwidth is what each link must carry at best, so it compares across rank counts.
+    const uint64_t count = timed.count();
+    const uint64_t bytes = count * options_.element->size;
     const double algorithm_rate = static_cast<double>(bytes) / microseconds / 1e3;
-    const double bus_rate = algorithm_rate * 2 * (ranks_ - 1) / ranks_;
-    const uint64_t count = bytes / options_.element->size;
+    const double bus_rate = algorithm_rate * timed.bus_factor();
+    const std::string name(timed.collective().name);
     const std::string type(options_.element->name);
     const std::string op(options_.operation->name);
     if (options_.csv) {
-      std::printf("%lu,%lu,%s,%s,%d,%.3f,%.4g,%.4g,%lu", bytes, count, type.c_str(), op.c_str(),
-                  ranks_, microseconds, algorithm_rate, bus_rate, wrong);
+      std::printf("%lu,%lu,%s,%s,%d,%.3f,%.4g,%.4g,%lu,%s", bytes, count, type.c_str(), op.c_str(),
+                  ranks_, microseconds, algorithm_rate, bus_rate, wrong, name.c_str());
     } else {
-      std::printf("%12lu %11lu %7s %4s %12.2f %11.3f %11.3f %6lu", bytes, count, type.c_str(),
-                  op.c_str(), microseconds, algorithm_rate, bus_rate, wrong);
+      std::printf("%12lu %11lu %7s %4s %12.2f %11.3f %11.3f %6lu  %-20s", bytes, count,
+                  type.c_str(), op.c_str(), microseconds, algorithm_rate, bus_rate, wrong,
+                  name.c_str());
     }
     for (size_t i = 1; i < times.size(); ++i) {
       std::printf(options_.csv ? ",%*.3f" : "%*.2f",

@@ -24,6 +24,10 @@ constexpr std::array<Named<Memory>, 5> kMemories{{{"device", Memory::device},
 constexpr std::array<Named<Prelude>, 3> kPreludes{
     {{"none", Prelude::none}, {"cuda", Prelude::cuda}, {"device-call", Prelude::device_call}}};
 
+constexpr std::array<Named<Form>, 3> kForms{{{"blocking", Form::blocking},
+                                             {"nonblocking", Form::nonblocking},
+                                             {"persistent", Form::persistent}}};
+
 constexpr uint64_t kMostBytes = uint64_t{16} << 30;
 
 } // namespace
@@ -34,6 +38,14 @@ std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::stri
   uint64_t largest = 256 << 20;
   uint64_t factor = 16;
   const std::vector<Option> options{
+      {"collective", "NAME", "allreduce (default), bcast, alltoallv and so on, or all",
+       [&](const std::string& text) {
+         chosen.collectives = strcasecmp(text.c_str(), "all") == 0
+                                  ? collectives()
+                                  : std::span(&parse_name(text, collectives()), 1);
+       }},
+      {"form", "NAME", "blocking (default), nonblocking or persistent",
+       [&](const std::string& text) { chosen.form = parse_name(text, kForms).value; }},
       {"min", "BYTES", "smallest size (16)", number_option(smallest, 1, kMostBytes)},
       {"max", "BYTES", "largest size (256M)", number_option(largest, 1, kMostBytes)},
       {"factor", "N", "step between sizes (16)", number_option(factor, 2, 1 << 20)},
@@ -56,6 +68,8 @@ std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::stri
       {"offset", "BYTES", "start this far into the allocations (0)",
        number_option(chosen.offset, 0, 1 << 20)},
       {"in-place", nullptr, "pass MPI_IN_PLACE", flag_option(chosen.in_place)},
+      {"subarrays", nullptr, "give alltoallw 3-D subarrays, as in a transpose",
+       flag_option(chosen.subarrays)},
       {"kernel", nullptr, "time a step: a small kernel on each rank, then the call",
        flag_option(chosen.kernel_between)},
       {"nccl", nullptr, "time ncclAllReduce and a stream wait instead", flag_option(chosen.nccl)},
@@ -70,10 +84,12 @@ std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::stri
       {"csv", nullptr, "print CSV", flag_option(chosen.csv)},
   };
   if (!parse_options(argc, argv, options)) {
-    help = "Usage: mpirun [OPTIONS] [collgpu exec] collgpu bench [OPTIONS]\n\n"
-           "Times MPI_Allreduce, whichever component serves it, and checks the results. A time is\n"
-           "the median, over the samples, of the slowest rank's time after a barrier.\n\n" +
-           describe_options(options);
+    help =
+        "Usage: mpirun [OPTIONS] [collgpu exec] collgpu bench [OPTIONS]\n\n"
+        "Times collectives, whichever component serves them, and checks the results. A size is\n"
+        "that of a rank's larger buffer. A time is the median, over the samples, of the slowest\n"
+        "rank's time after a barrier.\n\n" +
+        describe_options(options);
     return std::nullopt;
   }
 
@@ -92,6 +108,22 @@ std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::stri
                        " bytes are more elements than an MPI count can hold");
     }
     size = count * chosen.element->size;
+  }
+  for (const Collective& collective : chosen.collectives) {
+    const std::string name(collective.name);
+    if (chosen.nccl && (name != "allreduce" || chosen.form != Form::blocking)) {
+      throw UsageError("--nccl times only the blocking allreduce");
+    }
+    if (chosen.subarrays && (name != "alltoallw" || chosen.in_place)) {
+      throw UsageError("--subarrays needs --collective alltoallw, and cannot be in place");
+    }
+    if (chosen.in_place && collective.input != collective.output) {
+      throw UsageError("--in-place needs buffers of one size, which " + name + " does not have");
+    }
+    if (collective.varies == Collective::Varies::types &&
+        *std::max_element(chosen.sizes.begin(), chosen.sizes.end()) > INT_MAX) {
+      throw UsageError("the displacements of " + name + " reach only to 2 GiB");
+    }
   }
   if (chosen.nccl && chosen.memory == Memory::host) {
     throw UsageError("NCCL does not take host memory");

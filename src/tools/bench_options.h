@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/application.h"
+#include "tools/collectives.h"
 #include "tools/workload.h"
 
 #include <optional>
@@ -14,6 +15,8 @@ enum class Prelude { none, cuda, device_call };
 struct BenchOptions {
   std::vector<uint64_t> sizes;
   std::vector<std::string> rivals; ///< See communicator_for.
+  std::span<const Collective> collectives = tools::collectives().first(1);
+  Form form = Form::blocking;
   const Element* element = elements().data();
   const Operation* operation = operations().data();
   Memory memory = Memory::device;
@@ -22,6 +25,7 @@ struct BenchOptions {
   uint64_t samples = 0; ///< Zero means as many as fit the time.
   uint64_t batch = 1;
   bool in_place = false;
+  bool subarrays = false;
   bool kernel_between = false;
   bool nccl = false;
   bool csv = false;

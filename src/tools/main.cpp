@@ -17,7 +17,7 @@ struct Command {
 
 constexpr std::array kCommands{
     Command{"exec", run_exec, "run a program with the component: mpirun -np 4 collgpu exec ./app"},
-    Command{"bench", run_bench, "time and check MPI_Allreduce, or NCCL's"},
+    Command{"bench", run_bench, "time and check any collective, or NCCL's allreduce"},
     Command{"info", run_info, "describe this node's GPUs and NICs, and what works"},
     Command{"plan", run_plan, "predict algorithms and times for a described cluster"},
     Command{"tune", run_tune, "measure a cluster and write a tuning file"},

@@ -32,7 +32,6 @@ std::vector<double> medians_of(const std::vector<MPI_Comm>& comms,
       times[which].push_back(taken.count() / static_cast<double>(batch));
     }
   }
-  // Not by allreduce, which is what is being timed and reported.
   std::vector<double> medians;
   for (const std::vector<double>& mine : times) {
     std::vector<double> slowest(samples);

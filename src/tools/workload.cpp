@@ -44,16 +44,16 @@ std::span<const Element> elements() {
   return table;
 }
 
-Workload::Workload(const Element& element, const Operation& operation, int rank, int ranks)
-    : input(kPeriod * element.size), expected(input.size()) {
-  for (size_t i = 0; i < kPeriod; ++i) {
-    int result = value_at(i, 0);
-    for (int other = 1; other < ranks; ++other) {
-      result = operation.apply(result, value_at(i, other));
+const std::vector<std::byte>& Workload::period_of(std::pair<int, int> ranks) {
+  const auto [entry, is_new] = periods_.try_emplace(ranks, kPeriod * element_.size);
+  for (size_t i = 0; is_new && i < kPeriod; ++i) {
+    int result = value_at(i, ranks.first);
+    for (int other = ranks.first + 1; other < ranks.second; ++other) {
+      result = operation_.apply(result, value_at(i, other));
     }
-    element.store(value_at(i, rank), &input[i * element.size]);
-    element.store(result, &expected[i * element.size]);
+    element_.store(result, &entry->second[i * element_.size]);
   }
+  return entry->second;
 }
 
 } // namespace collgpu::tools

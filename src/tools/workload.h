@@ -1,9 +1,10 @@
-// The data that the benchmark reduces, and the result that it must get.
+// The data that the benchmark sends, and the result that it must get.
 #pragma once
 
 #include <mpi.h>
 
 #include <cstddef>
+#include <map>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -28,13 +29,20 @@ struct Element {
 std::span<const Operation> operations();
 std::span<const Element> elements();
 
-/// One period of the data, which repeat. They are small pseudo-random whole numbers, so the result
-/// is exact in any order; and the period is prime, so a misplaced piece shows.
-struct Workload {
-  Workload(const Element& element, const Operation& operation, int rank, int ranks);
+/// The data repeat, and are small pseudo-random whole numbers. So a result is exact in any order,
+/// and since the period is prime, a misplaced piece shows.
+class Workload {
+public:
+  Workload(const Element& element, const Operation& operation)
+      : element_(element), operation_(operation) {}
 
-  std::vector<std::byte> input;
-  std::vector<std::byte> expected;
+  /// One period of the reduction over some ranks, given as the first and past the last.
+  const std::vector<std::byte>& period_of(std::pair<int, int> ranks);
+
+private:
+  const Element& element_;
+  const Operation& operation_;
+  std::map<std::pair<int, int>, std::vector<std::byte>> periods_;
 };
 
 } // namespace collgpu::tools

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <optional>
+#include <thread>
 
 namespace collgpu::test {
 namespace {
@@ -57,18 +58,33 @@ void reset_gpu() {
   application_gpu.reset();
 }
 
+void in_two_threads(const std::function<void(int)>& work) {
+  CUcontext context = nullptr;
+  if (prepared(usual_memory()) != Memory::host) {
+    COLLGPU_APP_CUDA(cuCtxGetCurrent, &context);
+  }
+  std::thread other([&] {
+    if (context != nullptr) {
+      COLLGPU_APP_CUDA(cuCtxSetCurrent, context);
+    }
+    work(rank_in() % 2);
+  });
+  work(1 - rank_in() % 2);
+  other.join();
+}
+
 GuardedBytes::GuardedBytes(const void* contents, size_t size, Place place)
     : size_(size), start_(kGuardBytes + place.offset),
       allocation_(prepared(place.memory), start_ + size + kGuardBytes) {
   std::vector<std::byte> all(start_ + size + kGuardBytes, kGuard);
-  std::memcpy(&all[start_], contents, size);
+  std::copy_n(static_cast<const std::byte*>(contents), size, &all[start_]);
   allocation_.write(0, all.data(), all.size());
 }
 
 void GuardedBytes::read_into(void* contents) const {
   std::vector<std::byte> all(start_ + size_ + kGuardBytes);
   allocation_.read(0, all.data(), all.size());
-  std::memcpy(contents, &all[start_], size_);
+  std::copy_n(&all[start_], size_, static_cast<std::byte*>(contents));
   all.erase(all.begin() + static_cast<ptrdiff_t>(start_), all.end() - kGuardBytes);
   EXPECT_TRUE(same(all, std::vector(all.size(), kGuard)))
       << "bytes outside the buffer have changed";

@@ -7,6 +7,7 @@
 #include <gtest/gtest.h>
 #include <mpi.h>
 
+#include <functional>
 #include <vector>
 
 namespace collgpu::test {
@@ -21,6 +22,9 @@ Memory usual_memory();
 /// Initialises CUDA on first use.
 tools::ApplicationGpu& gpu();
 void reset_gpu();
+
+/// Runs `work(0)` and `work(1)` at once. Which of them gets the main thread differs between ranks.
+void in_two_threads(const std::function<void(int)>& work);
 
 #define REQUIRE_GPU()                                                                              \
   if (usual_memory() == Memory::host) {                                                            \

@@ -125,23 +125,11 @@ TEST(Mpi, OverlappingAndReorderedCommunicatorsShareTheScratch) {
 
 TEST(Mpi, TwoThreadsCallOnTwoCommunicatorsAtOnce) {
   const std::array<FreshComm, 2> comms;
-  const Memory memory = usual_memory();
-  CUcontext context = nullptr;
-  if (memory != Memory::host) {
-    gpu();
-    COLLGPU_APP_CUDA(cuCtxGetCurrent, &context);
-  }
-  const auto work = [&](int which) {
-    if (context != nullptr) {
-      COLLGPU_APP_CUDA(cuCtxSetCurrent, context);
-    }
+  in_two_threads([&](int which) {
     for (size_t call = 0; call < 20; ++call) {
       expect_sum({.count = 1 + call * 997, .comm = comms[which].get()}, call * 2 + which);
     }
-  };
-  std::thread other(work, rank_in() % 2);
-  work(1 - rank_in() % 2);
-  other.join();
+  });
 }
 
 // These need a process that has done nothing else.

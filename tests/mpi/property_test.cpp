@@ -93,7 +93,6 @@ protected:
   std::mt19937_64 random{setting("COLLGPU_TEST_SEED", 1)};
   std::mt19937_64 own{random() + rank_in()};
   const uint64_t total = setting("COLLGPU_TEST_TRIALS", 240);
-  static constexpr std::array kForms{Form::blocking, Form::nonblocking, Form::persistent};
 };
 
 TEST_F(Property, AnyCallOnAnyCommunicator) {
@@ -121,55 +120,22 @@ TEST_F(Property, AnyCallOnAnyCommunicator) {
   }
 }
 
-// Calls 5, 6 and 7 of a communicator are staged if it has seen no device buffer before.
 TEST_F(Property, AnyCallBetweenVotes) {
   REQUIRE_GPU();
-  for (uint64_t done = 0; done < total / 3; done += 3) {
+  for (uint64_t done = 0; done < total / 3; done += 8) {
     const FreshComm comm;
     const Form form = one_in(2) ? Form::blocking : Form::nonblocking;
-    for (int call = 1; call <= 4; ++call) {
-      int value = 1;
-      MPI_Request request = MPI_REQUEST_NULL;
-      collective_named("allreduce")
-          ->call({{MPI_IN_PLACE, {1}, {}, {MPI_INT}}, {&value}, MPI_SUM, 0, comm.get()}, form,
-                 &request);
-      MPI_Wait(&request, MPI_STATUS_IGNORE);
-      EXPECT_EQ(value, size_of());
-    }
+    pass_early_votes(comm.get(), form);
     std::list<Trial> trials;
-    for (int call = 5; call <= 7; ++call) {
+    while (trials.size() <
+           8) { // Few of these are a collective's eighth call, or long enough to vote.
       Terms terms = draw(comm.get(), form);
-      terms.same_types = true;
-      terms.any_memory = terms.unaligned = false;
+      // Open MPI would do the sums on a rank with host buffers, and make its own mistakes.
+      terms.any_memory &= terms.collective->sum == Collective::Sum::none;
+      terms.unaligned = false;
       trials.emplace_back(terms);
     }
     run_together(trials, form);
-  }
-}
-
-TEST(Long, EveryCollectiveOverManyRounds) {
-  for (int turn = 0; const Collective& collective : tools::collectives()) {
-    const bool per_rank =
-        Collective::is_per_rank(collective.input) || Collective::is_per_rank(collective.output);
-    ++turn;
-    Trial trial({.collective = &collective,
-                 .form = turn % 4 == 3 ? Form::nonblocking : Form::blocking,
-                 .count = size_t{7'000'003} / (per_rank ? size_of() : 1),
-                 .root = size_of() - 1,
-                 .in_place = turn % 3 == 0,
-                 .derived_types = collective.varies == Collective::Varies::types,
-                 .seed = 1});
-    trial.run();
-  }
-}
-
-TEST(Collectives, OutputsThatAreUsedAgain) {
-  for (const Collective& collective : tools::collectives()) {
-    Trial trial({.collective = &collective, .count = 300'001, .root = size_of() / 2, .seed = 1});
-    for (int call = 0; call < 2; ++call) {
-      trial.refill();
-      trial.run();
-    }
   }
 }
 

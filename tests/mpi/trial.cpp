@@ -20,13 +20,39 @@ const Collective* collective_named(std::string_view name) {
   return &*std::find_if(all.begin(), all.end(), [&](auto& row) { return row.name == name; });
 }
 
+void complete(const Collective& collective, const tools::Arguments& arguments, Form form) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  EXPECT_EQ(collective.call(arguments, form, &request), MPI_SUCCESS);
+  if (form == Form::persistent) {
+    MPI_Start(&request);
+  }
+  EXPECT_EQ(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_SUCCESS);
+  if (form == Form::persistent) {
+    MPI_Request_free(&request);
+  }
+}
+
+void pass_early_votes(MPI_Comm comm, Form form) {
+  for (const Collective& collective : tools::collectives()) {
+    for (int call = 1; call <= 4; ++call) {
+      Trial({.collective = &collective,
+             .form = form,
+             .comm = comm,
+             .count = 8,
+             .on_host = true,
+             .seed = 2})
+          .run();
+    }
+  }
+}
+
 Trial::Trial(const Terms& terms)
     : terms_(terms), collective_(*terms.collective), rank_(rank_in(terms.comm)),
       ranks_(size_of(terms.comm)), reduces_(collective_.sum != Collective::Sum::none),
       unit_bytes_(reduces_              ? terms.reduction->extent
                   : terms.seed % 3 == 0 ? 1
                                         : sizeof(int)),
-      own_(noise(0, rank_, terms.seed)), for_types_(terms.same_types ? terms.seed : own_()) {
+      own_(noise(0, rank_, terms.seed)) {
   terms_.root = collective_.has_root() ? terms.root : 0;
   terms_.derived_types &= !reduces_;
   arguments_.op = terms.reduction->op;
@@ -52,7 +78,7 @@ Trial::Trial(const Terms& terms)
   for (Side* side : {&input_, &output_}) {
     constexpr std::array kKinds{Memory::device, Memory::device,  Memory::device, Memory::host,
                                 Memory::pool,   Memory::managed, Memory::vmm};
-    Place place{.offset = terms.unaligned ? own_() % 17 : 0};
+    Place place{terms.on_host ? Memory::host : usual_memory(), terms.unaligned ? own_() % 17 : 0};
     if (terms.any_memory && place.memory != Memory::host) {
       place.memory = kKinds[own_() % kKinds.size()];
     }
@@ -66,6 +92,7 @@ Trial::~Trial() {
   if (request != MPI_REQUEST_NULL) {
     MPI_Request_free(&request);
   }
+  free_types();
 }
 
 size_t Trial::units_between(int from, int to) const {
@@ -84,7 +111,7 @@ size_t Trial::units_between(int from, int to) const {
 const Trial::Type& Trial::draw_type() {
   MPI_Datatype unit = reduces_ ? terms_.reduction->type : unit_bytes_ == 1 ? MPI_BYTE : MPI_INT;
   Type type{unit, {0}, 1};
-  switch (terms_.derived_types ? for_types_() % 6 : 0) {
+  switch (terms_.derived_types ? own_() % 6 : 0) {
   case 1:
     MPI_Type_create_resized(unit, 0, static_cast<MPI_Aint>(2 * unit_bytes_), &type.handle);
     type.extent = 2;
@@ -191,10 +218,17 @@ void Trial::compute_images() {
 
 void Trial::call() {
   EXPECT_EQ(collective_.call(arguments_, terms_.form, &request), MPI_SUCCESS) << description();
-  // Open MPI's own persistent requests do not hold on to their datatypes.
+  // Open MPI's own persistent requests, which serve calls without data on a GPU, do not hold on to
+  // their datatypes.
+  if (terms_.form != Form::persistent ||
+      (collective_.varies == Varies::nothing && terms_.count != 0 && !terms_.any_memory)) {
+    free_types();
+  }
+}
+
+void Trial::free_types() {
   for (Type& type : types_) {
-    const bool is_derived = type.extent != unit_bytes_;
-    if (is_derived && (terms_.form != Form::persistent || !terms_.same_types)) {
+    if (type.extent != unit_bytes_ && type.handle != MPI_DATATYPE_NULL) {
       MPI_Type_free(&type.handle);
     }
   }
@@ -236,8 +270,7 @@ std::string Trial::description() const {
        << " of " << ranks_ << ", count " << terms_.count << ", root " << terms_.root
        << ", reduction " << terms_.reduction - reductions().data() << ", seed " << terms_.seed
        << (terms_.in_place ? ", in place" : "") << (terms_.derived_types ? ", derived" : "")
-       << (terms_.same_types ? ", same types" : "") << (terms_.any_memory ? ", any memory" : "")
-       << (terms_.unaligned ? ", unaligned" : "");
+       << (terms_.any_memory ? ", any memory" : "") << (terms_.unaligned ? ", unaligned" : "");
   return text.str();
 }
 

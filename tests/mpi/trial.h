@@ -24,13 +24,19 @@ struct Terms {
   bool in_place = false;
   const Reduction* reduction = reductions().data();
   bool derived_types = false;
-  bool same_types = false; ///< On all ranks.
+  bool on_host = false;
   bool any_memory = false;
   bool unaligned = false;
   uint64_t seed = next_seed();
 };
 
+inline constexpr std::array kForms{Form::blocking, Form::nonblocking, Form::persistent};
+
 const Collective* collective_named(std::string_view name);
+/// Makes the call, starts it and waits for it, as far as the form needs.
+void complete(const Collective& collective, const tools::Arguments& arguments, Form form);
+/// Four calls of each collective on host memory, after which its next three are staged.
+void pass_early_votes(MPI_Comm comm, Form form);
 
 class Trial {
 public:
@@ -76,6 +82,7 @@ private:
 
   [[nodiscard]] size_t units_between(int from, int to) const;
   const Type& draw_type();
+  void free_types();
   void lay_out(Side& side, bool is_input, tools::BufferArguments& arguments);
   void make(int rank, int block, size_t unit, std::byte* to) const;
   void compute_images();
@@ -88,7 +95,6 @@ private:
   bool reduces_;
   size_t unit_bytes_;
   std::mt19937_64 own_;
-  std::mt19937_64 for_types_;
   uint64_t round_ = 0;
   std::list<Type> types_;
   Side input_;

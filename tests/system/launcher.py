@@ -10,7 +10,11 @@ import pytest
 
 TOPOLOGIES = Path(__file__).resolve().parent.parent / "topologies"
 RIGS = Path(__file__).resolve().parent.parent / "rigs"
-REPORT_LINE = re.compile(r"^coll-gpu +\d+  allreduce +(\S+) +(\d+) +(\d+) +[\d.]+ *(.*)$", re.M)
+COLLECTIVES = (
+    "allreduce reduce reduce_scatter reduce_scatter_block scan exscan bcast allgather allgatherv "
+    "gather gatherv scatter scatterv alltoall alltoallv alltoallw"
+).split()
+REPORT_LINE = re.compile(r"^coll-gpu +\d+  (\w+) +(\S+) +(\d+) +(\d+) +[\d.]+ *(.*)$", re.M)
 
 
 @dataclass
@@ -30,14 +34,20 @@ class Result:
     status: int
     output: str
 
+    def report_of(self, collective):
+        """(calls, bytes) by (path, detail)."""
+        return {
+            (path, detail): (int(calls), int(size))
+            for name, path, calls, size, detail in REPORT_LINE.findall(self.output)
+            if name == collective
+        }
+
     @property
     def report(self):
-        """(calls, bytes) by (path, detail)."""
-        lines = REPORT_LINE.findall(self.output)
-        return {(path, detail): (int(calls), int(size)) for path, calls, size, detail in lines}
+        return self.report_of("allreduce")
 
-    def paths(self, detail):
-        return {path for path, its_detail in self.report if its_detail == detail}
+    def paths(self, detail, collective="allreduce"):
+        return {path for path, its_detail in self.report_of(collective) if its_detail == detail}
 
     def succeeded(self):
         assert self.status == 0, self.output
@@ -67,7 +77,7 @@ class Launcher:
         )
         return Result(done.returncode, done.stdout)
 
-    def gtest(self, machine, only="-Alone.*:Huge.*", wrapper=(), **options):
+    def gtest(self, machine, only="-Alone.*:Huge.*:Long.*", wrapper=(), **options):
         program = [self.build / "tests/mpi_tests", f"--gtest_filter={only}", "--gtest_color=no"]
         return self.run(machine, [*wrapper, self.collgpu, "exec", *program], **options)
 

@@ -28,10 +28,13 @@ def test_an_unchanged_binary_with_the_component_on_and_off(launcher):
 
 
 def test_the_report_gives_reasons_for_staging(launcher):
-    report = launcher.gtest(Machine(ranks=2), "Staging.*").succeeded_quietly().report
-    assert report["staged", "before the next vote"][0] == 3
-    assert report["staged", "inter-communicator"] == (1, 400)
-    assert report["staged", "no kernel for the datatype or operator"][0] == 7
+    result = launcher.gtest(Machine(ranks=2), "Staging.*").succeeded_quietly()
+    assert result.report["staged", "before the next vote"][0] == 3
+    assert result.report["staged", "inter-communicator"] == (1, 8)
+    assert result.report["staged", "no kernel for the datatype or operator"][0] == 5
+    assert result.report_of("ineighbor_alltoallw") == {
+        ("staged", "neighbourhood collective"): (1, 8)
+    }
 
 
 def test_the_report_is_for_rank_0_every_rank_or_none(launcher):

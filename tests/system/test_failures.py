@@ -123,6 +123,19 @@ def test_ranks_that_disagree_get_an_error(launcher):
     assert "different counts, datatypes or operators" in result.output
 
 
+@pytest.mark.parametrize("failure", ["cuEventRecord:2:4", "cuEventCreate:1:3"])
+def test_a_failure_in_a_nonblocking_call_reaches_every_rank(emulated, failure):
+    machine = Machine(gpus=4, env={"EMULATED_FAIL": failure})
+    result = emulated.gtest(machine, "Alone.ANonblockingCall*")
+    assert all(re.fullmatch(r"\++-+", found) for found in outcomes(result, 4)), result.output
+    assert f"iallreduce: {failure.split(':')[0]} failed" in result.output
+
+
+def test_a_block_that_is_too_long_is_not_written(launcher):
+    result = launcher.gtest(Machine(ranks=3, gpus=3), "Alone.ABlock*").succeeded()
+    assert "gatherv: rank 2 sends 4000 bytes to rank 0, which expects 40" in result.output
+
+
 def test_ranks_with_different_parameters_are_told_so(launcher):
     differ = [
         "sh",

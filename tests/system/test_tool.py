@@ -5,7 +5,7 @@ import os
 import re
 
 import pytest
-from launcher import TOPOLOGIES, Machine
+from launcher import COLLECTIVES, TOPOLOGIES, Machine
 
 
 def bench(launcher, machine, *options):
@@ -34,6 +34,21 @@ def test_bench_prints_checked_csv(launcher, options):
         assert float(row["busbw_gbs"]) == pytest.approx(1.5 * rate, rel=0.01)
 
 
+@pytest.mark.parametrize("form", ["blocking", "Nonblocking", "persistent"])
+def test_bench_covers_every_collective(launcher, form):
+    options = ["--collective", "all", "--form", form, "--sizes", "4,1200K", "--csv"]
+    machine = Machine(ranks=3, gpus=3, mca={"coll_gpu_report": 0})
+    rows = list(csv.DictReader(bench(launcher, machine, *options).succeeded().output.splitlines()))
+    assert [row["collective"] for row in rows[::2]] == COLLECTIVES
+    assert {(row["bytes"], row["wrong"]) for row in rows[1::2]} == {("1228800", "0")}
+
+
+def test_bench_transposes_subarrays(launcher):
+    options = ["--collective", "alltoallw", "--subarrays", "--sizes", "5M"]
+    result = bench(launcher, Machine(gpus=4), *options).succeeded()
+    assert result.report_of("alltoallw") == {("one_shot", "kernels"): (6, 6 * 5 << 20)}
+
+
 def test_bench_notices_wrong_results(launcher):
     # The ranks disagree on the operator, which Open MPI does not detect.
     script = 'op=sum; [ "$OMPI_COMM_WORLD_RANK" = 1 ] && op=max; '
@@ -59,6 +74,10 @@ def test_bench_notices_wrong_results(launcher):
         (["bench", "--sizes", "16G"], 2, "more elements than an MPI count"),
         (["bench", "--type", "half"], 2, "expected one of float, double"),
         (["bench", "--type"], 2, "--type needs a value"),
+        (["bench", "--collective", "sum"], 2, "expected one of allreduce, reduce,"),
+        (["bench", "--collective", "gather", "--in-place"], 2, "which gather does not have"),
+        (["bench", "--subarrays"], 2, "--subarrays needs --collective alltoallw"),
+        (["bench", "--nccl", "--form", "persistent"], 2, "only the blocking allreduce"),
         (["plan"], 2, "plan needs --topology"),
         (["plan", "--topology", "/no/such"], 1, "cannot read /no/such"),
         (["plan", "--nodes", "0"], 2, '--nodes is "0"'),

@@ -42,8 +42,8 @@ Tiling tiling_of(const Choice& choice, Shape shape) {
 }
 
 /// The first tile's way from end to end, and then the other tiles at the pace of the slowest part.
-double estimate(const Demand& demand, const Census& census, double senders,
-                const Tiling& tiling, const Machine& machine) {
+double estimate(const Demand& demand, const Census& census, double senders, const Tiling& tiling,
+                const Machine& machine) {
   const auto tile = static_cast<double>(tiling.tile);
   const double rate = std::min(machine.network.rate, machine.node_rate / senders);
   const double wire = demand.sent * tile / rate;

@@ -1,0 +1,126 @@
+"""Every collective takes the path that suits it, in every form."""
+
+import shutil
+import subprocess
+
+import pytest
+from launcher import COLLECTIVES, Machine
+
+KERNELS = "kernels"
+EACH = "Collectives.EachInEveryForm"
+GPUDIRECT = {"coll_gpu_gpudirect_distance": "any"}
+
+
+def forms_of(collective):
+    return [collective, f"i{collective}", f"{collective}_init"]
+
+
+@pytest.mark.parametrize(
+    ("machine", "algorithms"),
+    [
+        pytest.param(Machine(gpus=4), {"one_shot", "two_shot"}, id="a GPU each"),
+        pytest.param(Machine(ucx_with_cuda=True), {"one_for_all"}, id="shared GPU"),
+    ],
+)
+def test_kernels_serve_each_from_its_first_call(launcher, machine, algorithms):
+    result = launcher.gtest(machine, EACH).succeeded_quietly()
+    assert "staged" not in result.output
+    for collective in COLLECTIVES:
+        for name in forms_of(collective):
+            assert result.paths(KERNELS, name) & algorithms, f"{name}\n{result.output}"
+
+
+@pytest.mark.parametrize(
+    ("route", "collectives"),
+    [
+        ("tree", ["bcast", "reduce"]),
+        ("ring", ["bcast", "reduce", "allgatherv", "reduce_scatter", "scan", "exscan"]),
+        ("recursive_doubling", ["allgatherv", "reduce_scatter", "scan", "exscan"]),
+        ("pairwise", ["gather", "scatterv", "alltoall", "alltoallw"]),
+        ("by_node", ["gather", "scatter", "alltoall"]),
+    ],
+)
+@pytest.mark.parametrize("mca", [{}, GPUDIRECT], ids=["host lanes", "device lanes"])
+def test_forced_routes(launcher, route, collectives, mca):
+    mca = mca | {"coll_gpu_algorithm": route}
+    machine = Machine(ranks=6, gpus=2, nodes="0,0,1,1,2,2", ucx_with_cuda=True, mca=mca)
+    result = launcher.gtest(machine, f"{EACH}:Property.AnyCallOn*").succeeded_quietly()
+    for name in collectives:
+        taken = {path.split("+")[1] for path, _ in result.report_of(name) if "+" in path}
+        assert taken == {route}, f"{name}\n{result.output}"
+
+
+@pytest.mark.parametrize(
+    "machine",
+    [
+        pytest.param(Machine(ranks=3, gpus=3), id="a GPU each"),
+        pytest.param(Machine(gpus=2, nodes="0,0,1,1"), id="two nodes"),
+    ],
+)
+def test_long_messages(launcher, machine):
+    launcher.gtest(machine, "Long.*").succeeded_quietly()
+
+
+@pytest.mark.parametrize(
+    "machine",
+    [
+        pytest.param(Machine(gpus=4, ucx_with_cuda=True), id="a GPU each"),
+        pytest.param(Machine(ucx_with_cuda=True), id="time-sliced"),
+        pytest.param(Machine(mps=True, ucx_with_cuda=True), id="MPS"),
+        pytest.param(Machine(gpus=2, nodes="0,1,0,1"), id="two nodes"),
+    ],
+)
+def test_many_random_calls(real, machine):
+    machine.env |= {"COLLGPU_TEST_SEED": 2, "COLLGPU_TEST_TRIALS": 3000}
+    real.gtest(machine, "Property.*").succeeded_quietly()
+
+
+def test_reused_outputs_are_written_directly(launcher):
+    result = launcher.gtest(Machine(gpus=4, ucx_with_cuda=True), "Collectives.Outputs*")
+    for name in ("bcast", "allgather", "gatherv", "alltoall", "alltoallw"):
+        assert result.succeeded_quietly().paths("kernels, straight to the outputs", name), name
+
+
+def test_subarrays_are_packed_by_a_kernel(emulated):
+    # They have 9,600 rows on a rank, which may make 20 copies.
+    machine = Machine(gpus=4, env={"EMULATED_FAIL": "cuMemcpyAsync:1:20"})
+    result = emulated.gtest(machine, "Collectives.ATranspose*").succeeded_quietly()
+    assert result.paths(KERNELS, "alltoallw") == {"one_shot"}
+
+
+def test_subarrays_are_right_where_no_kernel_can_be_loaded(emulated):
+    machine = Machine(ranks=2, gpus=2, env={"EMULATED_FAIL": "cuModuleLoadData:1:1"})
+    result = emulated.gtest(machine, "Collectives.ATranspose*").succeeded()
+    assert result.paths("through host memory", "alltoallw")
+
+
+@pytest.mark.parametrize(
+    "machine",
+    [
+        pytest.param(Machine(ranks=5, gpus=5), id="a GPU each"),
+        pytest.param(Machine(ranks=5, gpus=2, ucx_with_cuda=True), id="shared GPUs"),
+        pytest.param(Machine(ranks=5, gpus=0), id="no GPU"),
+        pytest.param(Machine(ranks=5, gpus=3, nodes="0,0,1,1,1"), id="two nodes"),
+        pytest.param(Machine(ranks=5, gpus=3, nodes="0,1,2,0,0"), id="interleaved nodes"),
+    ],
+)
+def test_reproducible_sums(launcher, machine):
+    machine.mca["coll_gpu_reproducible"] = 1
+    launcher.gtest(machine, "Alone.SumsHave*").succeeded_quietly()
+
+
+def test_the_default_sums_across_nodes_would_fail_that_test(launcher):
+    result = launcher.gtest(Machine(gpus=2, nodes="0,1,0,1"), "Alone.SumsHave*")
+    assert "FAILED" in result.output
+
+
+def test_fortran_takes_the_fast_path(launcher, pytestconfig, tmp_path):
+    if not shutil.which("gfortran"):
+        pytest.skip("needs gfortran")
+    source = pytestconfig.rootpath / "tests/mpi/in_place.f90"
+    driver = launcher.build / "tests/emulator/libcuda.so.1"  # At run time, whichever is found.
+    command = ["mpif90", "-Wall", "-Werror", source, driver, "-o", tmp_path / "app"]
+    subprocess.run(command, check=True)
+    result = launcher.run(Machine(ranks=3, gpus=3), [launcher.collgpu, "exec", tmp_path / "app"])
+    for name in ("allreduce", "iscan", "ialltoallw"):
+        assert [detail for _, detail in result.succeeded_quietly().report_of(name)] == [KERNELS]
