@@ -5,10 +5,10 @@
 namespace collgpu::component {
 
 int BlockingCalls::call(const collgpu_call& arguments) {
-  if (stock_.is_in_call()) {
+  Report* report = runtime_.report();
+  if (stock_.is_in_call() || (report == nullptr && track_.lets_pass(arguments))) {
     return stock_.call(arguments);
   }
-  Report* report = runtime_.report();
   const double start = report != nullptr ? PMPI_Wtime() : 0;
   const bool is_awake = track_.is_awake();
   Reading reading(arguments, stock_.membership(),

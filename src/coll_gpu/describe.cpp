@@ -7,6 +7,7 @@
 #include <array>
 #include <initializer_list>
 #include <mutex>
+#include <optional>
 #include <span>
 
 namespace collgpu::component {
@@ -75,25 +76,25 @@ std::optional<Type> type_of(MPI_Datatype type, Operator op) {
   return sums_reals ? std::optional(Type::long_double) : std::nullopt;
 }
 
-std::optional<kernels::Reduction> look_up(MPI_Datatype type, MPI_Op op) {
+kernels::Reduction look_up(MPI_Datatype type, MPI_Op op) {
   // In the order of Operator.
   const std::array ops{MPI_SUM,  MPI_PROD, MPI_MIN, MPI_MAX,  MPI_LAND,   MPI_LOR,
                        MPI_LXOR, MPI_BAND, MPI_BOR, MPI_BXOR, MPI_MINLOC, MPI_MAXLOC};
   const auto our_op = static_cast<Operator>(std::find(ops.begin(), ops.end(), op) - ops.begin());
   const std::optional<Type> our_type = type_of(type, our_op);
   return our_type && kernels::is_defined({*our_type, our_op})
-             ? std::optional(kernels::Reduction{*our_type, our_op})
-             : std::nullopt;
+             ? kernels::Reduction{*our_type, our_op}
+             : kernels::Reduction{};
 }
 
 } // namespace
 
-std::optional<kernels::Reduction> describe(MPI_Datatype type, MPI_Op op) {
+kernels::Reduction describe(MPI_Datatype type, MPI_Op op) {
   // A handle that is freed and reused had no description, and has none again.
   thread_local struct {
     MPI_Datatype type;
     MPI_Op op;
-    std::optional<kernels::Reduction> reduction;
+    kernels::Reduction reduction;
   } last{};
   if (type != last.type || op != last.op) {
     last = {type, op, look_up(type, op)};

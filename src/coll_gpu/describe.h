@@ -5,12 +5,10 @@
 
 #include <mpi.h>
 
-#include <optional>
-
 namespace collgpu::component {
 
-/// Nothing for user operators, and for some of the types wider than a double.
-std::optional<kernels::Reduction> describe(MPI_Datatype type, MPI_Op op);
+/// The operator is `none` for user operators, and for some of the types wider than a double.
+kernels::Reduction describe(MPI_Datatype type, MPI_Op op);
 
 /// The type must have data. The layout is valid until the type is destroyed.
 const kernels::Layout* layout_of(MPI_Datatype type);

@@ -136,9 +136,10 @@ Reading::Reading(const collgpu_call& arguments, const Membership& membership, De
   reads_output = is_neighbourly(kind) || kind == collgpu_reduce_local;
 
   if (shape.reduces() && receive_entries != 0) {
-    const std::optional<kernels::Reduction> reduction = describe(output.type, arguments.with.op);
-    call.reduction = reduction.value_or(kernels::Reduction{});
-    obstacle = reduction ? nullptr : "no kernel for the datatype or operator";
+    call.reduction = describe(output.type, arguments.with.op);
+    obstacle = call.reduction.op == kernels::Operator::none
+                   ? "no kernel for the datatype or operator"
+                   : nullptr;
   }
   obstacle = membership.remote_size != 0 ? "inter-communicator"
              : is_neighbourly(kind)      ? "neighbourhood collective"

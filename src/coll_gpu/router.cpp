@@ -25,7 +25,7 @@ Router::Router(Runtime& runtime, collgpu_module* module, MPI_Comm comm)
 int Router::call(const collgpu_call& arguments, collgpu_form form, MPI_Request* request) {
   switch (form) {
   case collgpu_blocking:
-    return arguments.kind == collgpu_reduce_local ? local_.value().reduce_local(arguments)
+    return arguments.kind == collgpu_reduce_local ? local_->reduce_local(arguments)
                                                   : blocking_.call(arguments);
   case collgpu_nonblocking:
     return nonblocking_.call(arguments, request);

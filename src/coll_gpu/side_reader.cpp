@@ -19,8 +19,8 @@ public:
   void read_regular() {
     const collgpu_type_facts type = collgpu_get_type_facts(buffer_.type);
     side_.stride = type.extent * buffer_.count;
-    side_.first = read_block(device::as_address(buffer_.data), buffer_.count, buffer_.type, type,
-                             side_.blocks);
+    read_block(side_.first, device::as_address(buffer_.data), buffer_.count, buffer_.type, type,
+               side_.blocks);
   }
 
   void read_table() {
@@ -31,8 +31,8 @@ public:
         const collgpu_buffer block = block_of(buffer_, index);
         const collgpu_type_facts type = collgpu_get_type_facts(block.type);
         const bool placed = buffer_.displacements != nullptr || buffer_.types != nullptr;
-        side_.table[index] = read_block(placed ? device::as_address(block.data) : next, block.count,
-                                        block.type, type, 1);
+        read_block(side_.table[index], placed ? device::as_address(block.data) : next, block.count,
+                   block.type, type, 1);
         next += type.extent * block.count;
       }
     }
@@ -60,11 +60,12 @@ private:
   }
 
   /// The first of `blocks` that lie one after another.
-  Block read_block(uint64_t address, int count, MPI_Datatype handle, const collgpu_type_facts& type,
-                   int blocks) {
-    Block block{address, type.size * count};
+  void read_block(Block& block, uint64_t address, int count, MPI_Datatype handle,
+                  const collgpu_type_facts& type, int blocks) {
+    block.address = address;
+    block.bytes = type.size * count;
     if (block.bytes == 0) {
-      return block;
+      return;
     }
     const int64_t to_last = type.extent * (int64_t{count} * blocks - 1);
     lowest_ = std::min(lowest_, address + type.true_lower + std::min<int64_t>(to_last, 0));
@@ -83,7 +84,6 @@ private:
     if (has_absolute_parts && block.layout != nullptr) {
       look_at_runs(block, type.size);
     }
-    return block;
   }
 
   void look_at_runs(Block& block, uint64_t element_bytes) {

@@ -1,5 +1,6 @@
 #include "coll_gpu/track.h"
 
+#include "coll_gpu/describe.h"
 #include "coll_gpu/errors.h"
 
 namespace collgpu::component {
@@ -62,7 +63,27 @@ bool Track::vote_is_due(const Reading& reading) {
   if (reading.call.has_device_buffer()) {
     has_seen_device_buffer_.store(true, std::memory_order_relaxed);
   }
-  return schedules_[reading.kind].vote_is_due(reading.common_bytes(stock_.membership().size));
+  engine::WakeSchedule& schedule = schedules_[reading.kind];
+  const bool is_due = schedule.vote_is_due(reading.common_bytes(stock_.membership().size));
+  schedule.count_call();
+  return is_due;
+}
+
+bool Track::lets_pass(const collgpu_call& arguments) {
+  const collgpu_buffer& receive = arguments.receive;
+  if (arguments.kind != collgpu_allreduce || !is_dormant() || receive.count == 0 ||
+      stock_.membership().remote_size != 0 ||
+      describe(receive.type, arguments.with.op).op == kernels::Operator::none) {
+    return false;
+  }
+  engine::WakeSchedule& schedule = schedules_[arguments.kind];
+  if (schedule.vote_is_due(collgpu_get_type_facts(receive.type).size * receive.count) ||
+      device::inspect(receive.data).on_device ||
+      (arguments.send.data != MPI_IN_PLACE && device::inspect(arguments.send.data).on_device)) {
+    return false;
+  }
+  schedule.count_call();
+  return true;
 }
 
 bool Track::vote(const Reading& reading) {

@@ -40,7 +40,7 @@ Pointer inspect(const void* address) {
   case CUDA_ERROR_NO_DEVICE:
   case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
   case CUDA_ERROR_INVALID_VALUE: // A null address.
-    return {.address = pointer.address};
+    return pointer;
   default: // Taking a device buffer for a host buffer would crash.
     fail(result, "cuPointerGetAttributes");
   }

@@ -14,7 +14,7 @@ const Segment& Workspace::scratch() {
   return *scratch_;
 }
 
-void Workspace::hand_to(const std::shared_ptr<const ControlBlock>& control, const Waiter& waiter) {
+void Workspace::hand_to(const std::shared_ptr<ControlBlock>& control, const Waiter& waiter) {
   if (control == last_user_) {
     return;
   }

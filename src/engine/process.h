@@ -40,14 +40,14 @@ public:
   const Segment& scratch();
   /// Peers read our scratch after our own part of a call is over. The same communicator's next
   /// check-in shows that they have finished; any other must wait here.
-  void hand_to(const std::shared_ptr<const ControlBlock>& control, const Waiter& waiter);
+  void hand_to(const std::shared_ptr<ControlBlock>& control, const Waiter& waiter);
   void note_call(uint64_t call) { last_call_ = call; }
 
 private:
   Segments& segments_;
   int number_;
   const Segment* scratch_ = nullptr;
-  std::shared_ptr<const ControlBlock> last_user_;
+  std::shared_ptr<ControlBlock> last_user_;
   uint64_t last_call_ = 0;
 };
 

@@ -10,17 +10,17 @@ namespace collgpu::engine {
 /// depend only on what all ranks know: the number of the call and its size.
 class WakeSchedule {
 public:
-  /// Counts the call.
-  bool vote_is_due(uint64_t bytes) {
-    ++calls_;
-    return std::has_single_bit(calls_) || calls_ % kPeriod == 0 || bytes >= kLargeBytes;
+  /// At the next call.
+  [[nodiscard]] bool vote_is_due(uint64_t bytes) const {
+    return std::has_single_bit(next_) || next_ % kPeriod == 0 || bytes >= kLargeBytes;
   }
+  void count_call() { ++next_; }
 
 private:
   static constexpr uint64_t kPeriod = 256;
   static constexpr uint64_t kLargeBytes = 1 << 20;
 
-  uint64_t calls_ = 0;
+  uint64_t next_ = 1;
 };
 
 } // namespace collgpu::engine

@@ -121,6 +121,7 @@ def test_kernels_under_compute_sanitizer(real, tool, algorithm):
     ]
     machine = Machine(ranks=2, gpus=2, mca=forcing(algorithm, coll_gpu_timeout=10))
     tests = "Results.AnyCount:Results.Align*:Results.*OfC:Results.Messages*"
+    tests += ":Collectives.Each*:Collectives.ReduceLocal:Collectives.A*"
     result = real.gtest(machine, tests, sanitizer).succeeded()
     assert result.output.count("ERROR SUMMARY: 0 errors") == 2, result.output
     assert algorithm in result.paths(KERNELS)

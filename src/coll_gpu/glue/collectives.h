@@ -45,14 +45,16 @@ struct collgpu_buffer {
   const MPI_Datatype* types;
 };
 
+struct collgpu_options {
+  MPI_Op op;
+  int root;
+  MPI_Info info;
+};
+
 /* Bcast's buffer, and the counts and type of a reduction, are those of `receive`. */
 struct collgpu_call {
   enum collgpu_kind kind;
   struct collgpu_buffer send;
   struct collgpu_buffer receive;
-  struct {
-    MPI_Op op;
-    int root;
-    MPI_Info info;
-  } with;
+  struct collgpu_options with;
 };

@@ -46,41 +46,46 @@ typedef struct collgpu_module collgpu_module_t;
 #define BARRIER(F)
 
 #define PARAMETER(TYPE, PART, FIELD) TYPE PART##_##FIELD,
-#define INITIALISER(TYPE, PART, FIELD) .PART.FIELD = PART##_##FIELD,
+#define ASSIGNMENT(TYPE, PART, FIELD) call.PART.FIELD = PART##_##FIELD;
 #define ARGUMENT(TYPE, PART, FIELD) (TYPE) call->PART.FIELD,
 
 /* Calls that come in */
 
-static int take(mca_coll_base_module_t* base, const struct collgpu_call* call,
+static int take(mca_coll_base_module_t* base, MPI_Comm comm, const struct collgpu_call* call,
                 enum collgpu_form form, MPI_Request* request) {
   collgpu_module_t* module = (collgpu_module_t*)base;
-  return collgpu_on_call(module, &module->state, module->comm, call, form, request);
+  return collgpu_on_call(module, &module->state, comm, call, form, request);
 }
+
+/* An initialiser would clear the whole with a string instruction, which is slow to start. */
+#define COLLECT(NAME, SIGNATURE)                                                                   \
+  struct collgpu_call call;                                                                        \
+  call.kind = collgpu_##NAME;                                                                      \
+  call.send = call.receive = (struct collgpu_buffer){0};                                           \
+  call.with = (struct collgpu_options){0};                                                         \
+  SIGNATURE(ASSIGNMENT)
 
 #define DEFINE_HOOKS(NAME, SIGNATURE)                                                              \
   static int NAME(SIGNATURE(PARAMETER) MPI_Comm comm, mca_coll_base_module_t* module) {            \
-    (void)comm;                                                                                    \
-    const struct collgpu_call call = {SIGNATURE(INITIALISER).kind = collgpu_##NAME};               \
-    return take(module, &call, collgpu_blocking, NULL);                                            \
+    COLLECT(NAME, SIGNATURE)                                                                       \
+    return take(module, comm, &call, collgpu_blocking, NULL);                                      \
   }                                                                                                \
   static int i##NAME(SIGNATURE(PARAMETER) MPI_Comm comm, MPI_Request* request,                     \
                      mca_coll_base_module_t* module) {                                             \
-    (void)comm;                                                                                    \
-    const struct collgpu_call call = {SIGNATURE(INITIALISER).kind = collgpu_##NAME};               \
-    return take(module, &call, collgpu_nonblocking, request);                                      \
+    COLLECT(NAME, SIGNATURE)                                                                       \
+    return take(module, comm, &call, collgpu_nonblocking, request);                                \
   }                                                                                                \
   static int NAME##_init(SIGNATURE(PARAMETER) MPI_Comm comm, MPI_Info info, MPI_Request* request,  \
                          mca_coll_base_module_t* module) {                                         \
-    (void)comm;                                                                                    \
-    const struct collgpu_call call = {SIGNATURE(INITIALISER).with.info = info,                     \
-                                      .kind = collgpu_##NAME};                                     \
-    return take(module, &call, collgpu_persistent, request);                                       \
+    COLLECT(NAME, SIGNATURE)                                                                       \
+    call.with.info = info;                                                                         \
+    return take(module, comm, &call, collgpu_persistent, request);                                 \
   }
 COLLGPU_COLLECTIVES(DEFINE_HOOKS)
 
 static int reduce_local(REDUCTION(PARAMETER) mca_coll_base_module_t* module) {
-  const struct collgpu_call call = {REDUCTION(INITIALISER).kind = collgpu_reduce_local};
-  return take(module, &call, collgpu_blocking, NULL);
+  COLLECT(reduce_local, REDUCTION)
+  return take(module, ((collgpu_module_t*)module)->comm, &call, collgpu_blocking, NULL);
 }
 
 /* Calls that go on */
@@ -147,6 +152,9 @@ static int enable_module(mca_coll_base_module_t* base, ompi_communicator_t* comm
 #undef FUNCTION
   /* It has no buffers. Its other forms pass through us only to keep their place in the order. */
   base->coll_barrier = NULL;
+  if (comm != MPI_COMM_SELF) { /* MPI_Reduce_local comes through no other. */
+    base->coll_reduce_local = NULL;
+  }
   return OMPI_SUCCESS;
 }
 
