@@ -30,8 +30,8 @@ public:
 
   /// Counts a call that suits the engine.
   bool vote_is_due(const Reading& reading);
-  /// The call that host programs make most is a short allreduce, and reading it in full would double
-  /// what we cost them. If this is one that goes straight to stock, counts it.
+  /// The call that host programs make most is a short allreduce, and reading it in full would
+  /// double what we cost them. If this is one that goes straight to stock, counts it.
   bool lets_pass(const collgpu_call& arguments);
   /// Collective, in the track's form. True if any rank wants the engine, and it is awake.
   bool vote(const Reading& reading);

@@ -10,10 +10,11 @@ import pytest
 
 TOPOLOGIES = Path(__file__).resolve().parent.parent / "topologies"
 RIGS = Path(__file__).resolve().parent.parent / "rigs"
-COLLECTIVES = (
-    "allreduce reduce reduce_scatter reduce_scatter_block scan exscan bcast allgather allgatherv "
-    "gather gatherv scatter scatterv alltoall alltoallv alltoallw"
-).split()
+COLLECTIVES = [
+    *("allreduce", "reduce", "reduce_scatter", "reduce_scatter_block", "scan", "exscan", "bcast"),
+    *(name + v for name in ("allgather", "gather", "scatter", "alltoall") for v in ("", "v")),
+    "alltoallw",
+]
 REPORT_LINE = re.compile(r"^coll-gpu +\d+  (\w+) +(\S+) +(\d+) +(\d+) +[\d.]+ *(.*)$", re.M)
 
 

@@ -10,7 +10,7 @@ enum { kInward, kMiddle, kOutward };
 Courier::Courier(ProgramBuilder& program, const Team& team, Medium medium, std::vector<int> members,
                  int me, Steps steps)
     : program_(program), team_(team), medium_(medium), members_(std::move(members)), me_(me),
-      steps_(steps) {}
+      steps_(steps), received_(team.actor_of.size()) {}
 
 Operand Courier::reserve(Buffer scratch, int owner, Span span) {
   std::vector<uint64_t>& used = reserved_[scratch];
@@ -100,6 +100,10 @@ void Courier::deliver(const Flow& flow, const Operands& sources, std::array<Leg,
 
 void Courier::add(Leg& leg, int actor, const Flow& flow, const Operands& sources,
                   Operand destination) {
+  if (uses_kernels() && destination.buffer != Buffer::host_scratch &&
+      actor_for(destination.owner) != actor) {
+    received_[actor_for(destination.owner)] += flow.span.length;
+  }
   if (actor != me_ && steps_ == Steps::own) {
     return;
   }

@@ -53,6 +53,10 @@ public:
 
   /// By any one rank.
   [[nodiscard]] uint64_t most_reserved(Buffer scratch) const;
+  /// From other actors' kernels.
+  [[nodiscard]] uint64_t most_received() const {
+    return *std::max_element(received_.begin(), received_.end());
+  }
 
 private:
   struct Move {
@@ -86,6 +90,7 @@ private:
   Steps steps_;
   int phase_ = 0;
   std::map<Buffer, std::vector<uint64_t>> reserved_; ///< By local rank.
+  std::vector<uint64_t> received_;
 };
 
 } // namespace collgpu::hier

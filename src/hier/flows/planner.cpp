@@ -48,7 +48,9 @@ double estimate(const Demand& demand, const Census& census, double senders, cons
   const double rate = std::min(machine.network.rate, machine.node_rate / senders);
   const double wire = demand.sent * tile / rate;
   const double posting = demand.messages * (machine.message + machine.network.latency / 4);
-  const double staging = machine.pcie.time(census.blocks * tile / census.lanes);
+  // A launch takes about a hundred blocks.
+  const double staging = machine.pcie.time(census.blocks * tile / census.lanes) +
+                         census.blocks / 100 * machine.pcie.latency;
   return demand.hops * (machine.network.latency + wire / demand.messages) + 2 * staging +
          static_cast<double>(tiling.tiles()) *
              std::max({wire, posting + machine.pcie.latency, staging});
@@ -125,7 +127,7 @@ bool FlowPlanner::can_serve(const Order& order, int node) const {
   // Blocks that are already spread over the ranks gain nothing from being cut.
   const bool cuts = algorithm.lanes == kLanePerRank && !choice.spans_nodes();
   if ((choice.spans_nodes() && !algorithm.spans_nodes) ||
-      (cuts && (choice.lanes == 1 || shape.most_blocks(hierarchy_.ranks()) > 1))) {
+      (cuts && (choice.lanes <= 1 || shape.most_blocks(hierarchy_.ranks()) > 1))) {
     return false;
   }
   if (!choice.uses_kernels()) {
@@ -200,6 +202,8 @@ std::vector<Choice> FlowPlanner::candidates(int node, const NodeGpus& gpus, Call
           facts.in_background || facts.packs || (facts.in_place && shape.outgrows_first_block);
       if (!choice.spans_nodes() && algorithm.lanes == kLanePerRank) {
         choice.lanes = choice.team(hierarchy_.ranks(), gpus).size();
+        // A root's link carries the whole message anyway, so it takes no piece besides.
+        choice.lanes -= shape.has_root() && choice.uses_kernels() ? 1 : 0;
       }
       const Order order{choice, gpus, facts, shape};
       if (!can_serve(order, node)) {
@@ -255,8 +259,19 @@ std::optional<double> FlowPlanner::predict_on(int node, const Order& order) cons
                                          .mapped_buffers = choice.delegates ? 2 * (sharers - 1) : 0,
                                          .lanes = choice.lanes},
                                         machine_));
+    // The model follows a GPU's writes, and so misses many that meet on one GPU's link.
+    if (draft.received != 0 && sharers < node_size) {
+      const PeerLink link =
+          gpus.link(0, static_cast<int>(std::find_if(gpus.gpu_of.begin(), gpus.gpu_of.end(),
+                                                     [](int gpu) { return gpu != 0; }) -
+                                        gpus.gpu_of.begin()));
+      const Link inward{machine_.pcie.latency, link.rate * 1e3 * machine_.link_efficiency};
+      slowest =
+          std::max(slowest, inward.time(static_cast<double>(draft.received * tiling.tiles())));
+    }
   }
-  return slowest;
+  // Where links set the pace, it also misses that scratch doubles the traffic in a GPU's memory.
+  return choice.direct() ? 0.9 * slowest : slowest;
 }
 
 Plan FlowPlanner::plan(const Choice& choice, int rank, const NodeGpus& gpus, CallFacts facts,
@@ -281,7 +296,7 @@ FlowPlanner::Draft FlowPlanner::write(const Order& order, int rank, Tiling tilin
       member = hierarchy_.local_rank_of(groups.rank_at(groups.node_of(rank), member));
     }
   } else if (plan.served_by != me) {
-    return {std::move(plan), 0, 0};
+    return {std::move(plan)};
   }
 
   const Buffer scratch = choice.node->scratch;
@@ -308,7 +323,7 @@ FlowPlanner::Draft FlowPlanner::write(const Order& order, int rank, Tiling tilin
   }
   plan.programs[0] = std::move(program).finish();
   return {std::move(plan), courier.most_reserved(Buffer::host_scratch),
-          choice.uses_kernels() ? courier.most_reserved(scratch) : 0};
+          choice.uses_kernels() ? courier.most_reserved(scratch) : 0, courier.most_received()};
 }
 
 } // namespace collgpu::hier

@@ -50,8 +50,10 @@ private:
   };
   struct Draft {
     Plan plan;
-    uint64_t host_scratch; ///< That a tile takes.
-    uint64_t device_scratch;
+    // The most that a tile asks of one rank.
+    uint64_t host_scratch = 0;
+    uint64_t device_scratch = 0;
+    uint64_t received = 0;
   };
 
   [[nodiscard]] const Hierarchy& groups_of(const Route* route) const;

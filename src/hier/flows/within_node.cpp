@@ -1,5 +1,5 @@
 // Any collective on a single node. With one lane it is one-shot: a copy fans out from its source,
-// and a reduction runs at its destination. With a lane for each actor it is two-shot: every flow
+// and a reduction runs at its destination. With several it is two-shot: every flow
 // is cut into pieces that pass through different actors, which spreads the load over all links.
 #include "hier/flows/route.h"
 
@@ -40,11 +40,15 @@ std::vector<Flow> flows_of(const FlowJob& job) {
 
 void write_within_node(const FlowJob& job) {
   const std::vector<Flow> flows = flows_of(job);
+  std::vector<int> hubs = job.team.actors;
+  if (job.lanes < job.team.size()) {
+    hubs.erase(hubs.begin() + job.team.actor_of[job.shape.root]);
+  }
   std::vector<Flow> pieces;
   for (int lane = 0; job.lanes > 1 && lane < job.lanes; ++lane) {
     for (Flow flow : flows) {
       flow.span = job.tile.piece(lane, job.lanes);
-      flow.hub = job.team.actors[lane];
+      flow.hub = hubs[lane];
       pieces.push_back(std::move(flow));
     }
   }
