@@ -25,6 +25,7 @@ libengine_a_SOURCES = \
   src/device/pointer.cpp src/device/pointer.h \
   src/device/queue.cpp src/device/queue.h \
   src/engine/background.cpp src/engine/background.h \
+  src/engine/binder.cpp src/engine/binder.h \
   src/engine/bindings.h \
   src/engine/block_copy.cpp src/engine/block_copy.h \
   src/engine/call.h \

@@ -4,7 +4,6 @@
 
 namespace collgpu::engine {
 
-using hier::Buffer;
 using hier::Mapping;
 using hier::Residence;
 
@@ -13,11 +12,8 @@ Communicator::Communicator(Process& process, Connections connections, const Wait
       heedless_waiter_(waiter), waiter_(waiter, [this] { keep_watch(); }),
       plans_(*connections_.hierarchy, connections_.rank, connections_.algorithm,
              connections_.machine, process.environment().settings.tuning),
-      executor_(control_, connections_.network.get()), host_scratch_ids_(control_.ranks(), -1) {
-  bindings_.me = control_.me();
-  bindings_.ranks.resize(control_.ranks());
-  bindings_.most_blocks = process.environment().settings.most_blocks;
-}
+      executor_(control_, connections_.network.get()),
+      binder_(process, connections_, waiter_, fabric_, check_ins_, bindings_) {}
 
 template <class Work> auto Communicator::guarded(Work work) {
   if (control_.has_failed()) {
@@ -82,7 +78,7 @@ std::shared_ptr<const Recipe> Communicator::run(const Call& call, Holdings& held
     recipe = bind(call, node, held);
     executor_.start(recipe->plan, bindings_);
     waiter_.until("the collective to complete", [&] { return executor_.progress(); });
-    release_bindings(held);
+    binder_.release(held);
   }
   const uint64_t number = control_.finish_call();
   held.workspace->note_call(number);
@@ -122,7 +118,7 @@ void Communicator::acquire(const Call& call, Holdings& held) {
 // Asking the driver whether the default stream is idle takes microseconds, and queueing a kernel
 // behind it takes none. But a kernel that waits for a peer may then wait long, so it must not share
 // its GPU with that peer, nor fill it.
-Communicator::Shortcut Communicator::shortcut_for(const Call& call) const {
+Shortcut Communicator::shortcut_for(const Call& call) const {
   if (!fabric_ || !fabric_->usable() || connections_.network || waiter_.in_background() ||
       (!call.shape.ragged && call.shape.volume(control_.ranks()) > hier::kShortCallBytes)) {
     return Shortcut::none;
@@ -234,7 +230,7 @@ std::shared_ptr<const Recipe> Communicator::bind(const Call& call, const NodeCal
   bindings_.output_gpu = held.output_gpu.get();
   hier::CallFacts facts = node.facts;
   std::shared_ptr<const Recipe> recipe = plans_.find(facts, node.shape);
-  if (recipe->choice.uses_kernels() && !bind_for_kernels(*recipe, facts, held)) {
+  if (recipe->choice.uses_kernels() && !binder_.for_kernels(*recipe, facts, held)) {
     facts.residence = Residence::mixed;
     facts.mapping = Mapping::impossible;
     recipe = plans_.find(facts, node.shape);
@@ -246,7 +242,7 @@ std::shared_ptr<const Recipe> Communicator::bind(const Call& call, const NodeCal
   const bool is_short = node.shape.volume(control_.ranks()) <= hier::kShortCallBytes;
   if (!recipe->choice.uses_kernels()) {
     drain_default_streams(held);
-    bind_for_host(*recipe, node.shape, held);
+    binder_.for_host(*recipe, node.shape, held);
   } else if (plan.fused && held.shortcut == Shortcut::first_rank) {
     drain_default_streams(held); // It is not one-for-all after all.
     control_.first_objector(true, waiter_);
@@ -255,137 +251,6 @@ std::shared_ptr<const Recipe> Communicator::bind(const Call& call, const NodeCal
   }
   bindings_.follows_default_stream = !held.drained;
   return recipe;
-}
-
-bool Communicator::bind_for_kernels(const Recipe& recipe, hier::CallFacts facts, Holdings& held) {
-  const hier::Choice& choice = recipe.choice;
-  device::Gpu& gpu = *held.scratch->gpu();
-  bindings_.kernel_gpu = &gpu;
-  bindings_.results_are_local =
-      (recipe.plan.fused || (choice.node->actors == hier::Actors::one && !choice.spans_nodes())) &&
-      !bindings_.call->output.lowest.managed;
-  bindings_.gpu_blocks = std::min(fabric_->gpus().gpu_blocks, fabric_->gpus().most_blocks);
-  bindings_.device_memory = choice.gpudirect ? &*held.scratch->registration : nullptr;
-  if (choice.gpudirect) {
-    process_.context_of_messages = gpu.context();
-  }
-  for (int rank = 0; rank < control_.ranks(); ++rank) {
-    bindings_.ranks[rank].device_scratch = fabric_->scratch_address(rank);
-  }
-  if (recipe.plan.fused) {
-    agree_on_stamp(recipe.plan, held);
-  }
-  // Islands meet in the host scratch of their first ranks, and a route's lanes may be anywhere.
-  const int lanes = choice.gpudirect                               ? 0
-                    : choice.in_islands || choice.route != nullptr ? control_.ranks()
-                    : choice.network != nullptr                    ? choice.lanes
-                                                                   : 0;
-  if (!choice.delegates && !choice.direct() && lanes == 0) {
-    return true;
-  }
-
-  attach_host_scratch(lanes);
-  const std::string cause = recipe.plan.served_by != bindings_.me ? "" : failure_of([&] {
-    for (int lane = 0; lane < lanes; ++lane) {
-      RankMemory& memory = bindings_.ranks[lane];
-      memory.host_scratch_for_kernels =
-          gpu.pin(device::as_pointer(memory.host_scratch), Workspace::kScratchBytes);
-    }
-    held.unmaps = facts.mapping == Mapping::per_call && choice.delegates;
-    map_buffers(recipe, held);
-  });
-  const int objector = control_.first_objector_of(recipe.team.actors, cause.empty(), waiter_);
-  if (objector == bindings_.me) {
-    process_.notice("no-mapping", cause);
-  }
-  if (objector != -1) {
-    release_bindings(held);
-  }
-  return objector == -1;
-}
-
-void Communicator::map_buffers(const Recipe& recipe, Holdings& held) {
-  const hier::Hierarchy& hierarchy = *connections_.hierarchy;
-  const hier::Shape& shape = bindings_.call->shape;
-  for (int peer = 0; peer < control_.ranks(); ++peer) {
-    const bool served = recipe.team.actor_of[peer] == recipe.team.actor_of[bindings_.me];
-    const int rank = hierarchy.rank_at(hierarchy.node_of(connections_.rank), peer);
-    for (const Buffer buffer : {Buffer::input, Buffer::output}) {
-      if (peer == bindings_.me || check_ins_[peer].lacks(buffer) ||
-          !(served || (buffer == Buffer::output && recipe.choice.direct()))) {
-        continue;
-      }
-      const uint64_t span = bindings_.directory.empty()
-                                ? shape.blocks(buffer, rank, hierarchy.ranks()) * shape.bytes
-                                : bindings_.directory.span(buffer, peer);
-      bindings_.ranks[peer].sides[static_cast<size_t>(buffer)] = held.scratch->importer().map(
-          held.scratch->gpu(), fabric_->table(peer), check_ins_[peer].exported(buffer), span);
-    }
-  }
-}
-
-void Communicator::bind_for_host(const Recipe& recipe, const hier::Shape& shape, Holdings& held) {
-  bindings_.kernel_gpu = nullptr;
-  bindings_.device_memory = nullptr;
-  bindings_.time_sliced = fabric_ && fabric_->gpus().time_sliced;
-  attach_host_scratch(control_.ranks());
-  // Copies work on memory that is not pinned too, only slower.
-  const auto try_pin = [&](device::Gpu* gpu, int rank) {
-    if (gpu != nullptr) {
-      failure_of([&] {
-        gpu->pin(device::as_pointer(bindings_.ranks[rank].host_scratch), Workspace::kScratchBytes);
-      });
-    }
-  };
-  device::Gpu* either = held.input_gpu ? held.input_gpu.get() : held.output_gpu.get();
-  try_pin(either, bindings_.me);
-  const bool by_flows =
-      shape.collective != hier::Collective::allreduce || recipe.choice.route != nullptr;
-  for (int rank = 0; rank < (by_flows ? control_.ranks() : recipe.choice.lanes); ++rank) {
-    try_pin(by_flows ? either : held.output_gpu.get(), rank);
-  }
-}
-
-void Communicator::attach_host_scratch(int ranks) {
-  for (int rank = 0; rank < ranks; ++rank) {
-    if (const int id = check_ins_[rank].host_scratch_id; id != host_scratch_ids_[rank]) {
-      bindings_.ranks[rank].host_scratch =
-          device::as_address(process_.segments().attach(id, Workspace::kScratchBytes).data());
-      host_scratch_ids_[rank] = id;
-    }
-  }
-}
-
-// The scratch serves other communicators too, so only the highest stamp is new to every rank.
-void Communicator::agree_on_stamp(const hier::Plan& plan, Holdings& held) {
-  uint32_t stamp = 0;
-  for (const CheckIn& theirs : check_ins_) {
-    stamp = std::max(stamp, theirs.stamp);
-  }
-  if (stamp >= DeviceScratch::kLastStamp) {
-    held.scratch->restart_stamps(held.workspace->queue(*held.scratch->gpu()), waiter_);
-    control_.first_objector(true, waiter_);
-    stamp = held.scratch->next_stamp;
-  }
-  bindings_.stamp = stamp;
-  held.scratch->next_stamp =
-      stamp + static_cast<uint32_t>(plan.tiling.rounds()) * kernels::kStampsPerRound;
-}
-
-void Communicator::release_bindings(Holdings& held) {
-  if (std::exchange(bindings_.device_memory, nullptr) != nullptr) {
-    process_.context_of_messages = nullptr;
-  }
-  if (!std::exchange(held.unmaps, false)) {
-    return;
-  }
-  for (int rank = 0; rank < control_.ranks(); ++rank) {
-    for (const Buffer buffer : {Buffer::input, Buffer::output}) {
-      if (!check_ins_[rank].lacks(buffer)) {
-        held.scratch->importer().unmap(fabric_->table(rank), check_ins_[rank].exported(buffer));
-      }
-    }
-  }
 }
 
 void Communicator::keep_watch() {
@@ -398,7 +263,7 @@ void Communicator::keep_watch() {
 void Communicator::fail(Holdings& held, bool is_origin) {
   control_.declare_failure();
   executor_.abandon();
-  release_bindings(held);
+  binder_.release(held);
   control_.leave();
   if (is_origin && connections_.network) {
     connections_.network->announce_failure();

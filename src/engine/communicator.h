@@ -1,11 +1,9 @@
 // The engine's side of a communicator that is awake.
 #pragma once
 
+#include "engine/binder.h"
 #include "engine/executor.h"
-#include "engine/fabric.h"
 #include "engine/marks.h"
-#include "engine/plan_cache.h"
-#include "engine/set_up.h"
 
 namespace collgpu::engine {
 
@@ -29,20 +27,6 @@ public:
   std::pair<uint64_t, uint64_t> range_of(uint64_t value);
 
 private:
-  /// Which ranks expect to queue their kernel behind the default stream instead of draining it.
-  enum class Shortcut { none, first_rank, every_rank };
-
-  /// What a rank holds for the length of a call.
-  struct Holdings {
-    Lease<Workspace> workspace;
-    std::shared_ptr<device::Gpu> input_gpu;
-    std::shared_ptr<device::Gpu> output_gpu;
-    Lease<Process::Scratch> scratch; ///< Only if kernels can serve all the rank's data.
-    Shortcut shortcut = Shortcut::none;
-    bool drained = false;
-    bool unmaps = false; ///< Peers' buffers are mapped for this call only.
-  };
-
   template <class Work> auto guarded(Work work);
   std::shared_ptr<const Recipe> run(const Call& call, Holdings& held);
   void acquire(const Call& call, Holdings& held);
@@ -52,13 +36,6 @@ private:
   NodeCall check_in(const Call& call, Holdings& held);
   [[nodiscard]] bool fabric_is_current() const;
   std::shared_ptr<const Recipe> bind(const Call& call, const NodeCall& node, Holdings& held);
-  /// False, on all the node's ranks, if the kernels cannot have the memory that they need.
-  bool bind_for_kernels(const Recipe& recipe, hier::CallFacts facts, Holdings& held);
-  void map_buffers(const Recipe& recipe, Holdings& held);
-  void bind_for_host(const Recipe& recipe, const hier::Shape& shape, Holdings& held);
-  void attach_host_scratch(int ranks);
-  void agree_on_stamp(const hier::Plan& plan, Holdings& held);
-  void release_bindings(Holdings& held);
   void keep_watch();
   void fail(Holdings& held, bool is_origin);
 
@@ -71,8 +48,8 @@ private:
   Executor executor_;
   std::optional<Fabric> fabric_;
   std::vector<CheckIn> check_ins_;
-  std::vector<int> host_scratch_ids_; ///< Of the segments in `bindings_`.
   Bindings bindings_;
+  Binder binder_;
 };
 
 } // namespace collgpu::engine

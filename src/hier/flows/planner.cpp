@@ -161,7 +161,10 @@ bool FlowPlanner::can_serve(const Order& order, int node) const {
 }
 
 std::vector<TileBounds> FlowPlanner::node_bounds(const Order& order) const {
-  const auto& [choice, gpus, facts, shape] = order;
+  const Choice& choice = order.choice;
+  const NodeGpus& gpus = order.gpus;
+  const CallFacts facts = order.facts;
+  const Shape shape = order.shape;
   const uint64_t granule = tile_granule(choice);
   const Draft draft = write(order, 0, {granule, granule}, Courier::Steps::own);
   const uint64_t taken = draft.host_scratch + draft.device_scratch;
@@ -223,7 +226,10 @@ std::vector<Choice> FlowPlanner::candidates(int node, const NodeGpus& gpus, Call
 }
 
 std::optional<double> FlowPlanner::predict_on(int node, const Order& order) const {
-  const auto& [choice, gpus, facts, shape] = order;
+  const Choice& choice = order.choice;
+  const NodeGpus& gpus = order.gpus;
+  const CallFacts facts = order.facts;
+  const Shape shape = order.shape;
   const Hierarchy& groups = groups_of(choice.route);
   const int node_size = hierarchy_.node_size(node);
   const Tiling tiling = tiling_of(choice, shape);
