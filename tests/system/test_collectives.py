@@ -114,6 +114,10 @@ def test_the_default_sums_across_nodes_would_fail_that_test(launcher):
     assert "FAILED" in result.output
 
 
+def test_requests_and_communicators_do_not_leak(launcher):
+    launcher.gtest(Machine(ranks=2, gpus=2), "Alone.RequestsAnd*").succeeded_quietly()
+
+
 def test_fortran_takes_the_fast_path(launcher, pytestconfig, tmp_path):
     if not shutil.which("gfortran"):
         pytest.skip("needs gfortran")
