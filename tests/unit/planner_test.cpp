@@ -98,7 +98,7 @@ TEST(Forced, RefusesUnknownAndConflictingNames) {
 TEST(WakeSchedule, VotesEverMoreRarelyAndOnLargeCalls) {
   engine::WakeSchedule schedule;
   std::vector<int> votes;
-  for (int call = 1; call <= 800; ++call) {
+  for (int call = 1; call <= 800; ++call, schedule.count_call()) {
     if (schedule.vote_is_due(call == 300 ? MiB : 8)) {
       votes.push_back(call);
     }
