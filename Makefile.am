@@ -32,6 +32,7 @@ libengine_a_SOURCES = \
   src/engine/check_in.cpp src/engine/check_in.h \
   src/engine/communicator.cpp src/engine/communicator.h \
   src/engine/control_block.cpp src/engine/control_block.h \
+  src/engine/deadline.h \
   src/engine/device_scratch.cpp src/engine/device_scratch.h \
   src/engine/environment.h \
   src/engine/executor.cpp src/engine/executor.h \
@@ -50,6 +51,7 @@ libengine_a_SOURCES = \
   src/engine/set_up.cpp src/engine/set_up.h \
   src/engine/site.cpp src/engine/site.h \
   src/engine/staging.cpp src/engine/staging.h \
+  src/engine/tags.cpp src/engine/tags.h \
   src/engine/wait.h \
   src/engine/wake_schedule.h \
   src/hier/algorithm.cpp src/hier/algorithm.h \
@@ -102,20 +104,25 @@ dist_component_DATA = src/coll_gpu/help-coll-gpu.txt
 mca_coll_gpu_so_LDFLAGS = -shared -Wl,-z,nodelete
 mca_coll_gpu_so_LDADD = libengine.a $(UCX_LIBS) $(HWLOC_LIBS) $(MPI_LIBS) -ldl
 mca_coll_gpu_so_SOURCES = \
+  src/coll_gpu/alarm.cpp src/coll_gpu/alarm.h \
   src/coll_gpu/blocking.cpp src/coll_gpu/blocking.h \
   src/coll_gpu/compat/ompi/mpi/fortran/base/fint_2_int.h \
   src/coll_gpu/describe.cpp src/coll_gpu/describe.h \
   src/coll_gpu/entry_points.cpp \
   src/coll_gpu/errors.cpp src/coll_gpu/errors.h \
   src/coll_gpu/glue/collectives.h \
+  src/coll_gpu/glue/communicators.c \
   src/coll_gpu/glue/component.c \
   src/coll_gpu/glue/glue.h \
   src/coll_gpu/glue/handles.c \
+  src/coll_gpu/glue/letters.c \
   src/coll_gpu/glue/module.c src/coll_gpu/glue/module.h \
+  src/coll_gpu/hotline.cpp src/coll_gpu/hotline.h \
   src/coll_gpu/kept_call.h \
   src/coll_gpu/nonblocking.cpp src/coll_gpu/nonblocking.h \
   src/coll_gpu/parameters.cpp src/coll_gpu/parameters.h \
   src/coll_gpu/persistent.cpp src/coll_gpu/persistent.h \
+  src/coll_gpu/post.cpp src/coll_gpu/post.h \
   src/coll_gpu/reading.cpp src/coll_gpu/reading.h \
   src/coll_gpu/report.cpp src/coll_gpu/report.h \
   src/coll_gpu/request.cpp src/coll_gpu/request.h \
@@ -124,7 +131,8 @@ mca_coll_gpu_so_SOURCES = \
   src/coll_gpu/side_reader.cpp src/coll_gpu/side_reader.h \
   src/coll_gpu/staged_call.cpp src/coll_gpu/staged_call.h \
   src/coll_gpu/stock.cpp src/coll_gpu/stock.h \
-  src/coll_gpu/track.cpp src/coll_gpu/track.h
+  src/coll_gpu/track.cpp src/coll_gpu/track.h \
+  src/coll_gpu/watchdog.cpp src/coll_gpu/watchdog.h
 
 bin_PROGRAMS = collgpu
 collgpu_LDADD = libengine.a $(UCX_LIBS) $(HWLOC_LIBS) $(MPI_LIBS) -ldl

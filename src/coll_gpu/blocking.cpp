@@ -6,8 +6,13 @@ namespace collgpu::component {
 
 int BlockingCalls::call(const collgpu_call& arguments) {
   Report* report = runtime_.report();
-  if (stock_.is_in_call() || (report == nullptr && track_.lets_pass(arguments))) {
+  if (stock_.is_in_call()) {
     return stock_.call(arguments);
+  }
+  const Watchdog::Watch watch =
+      runtime_.watch(stock_.membership().comm, arguments.kind, collgpu_blocking);
+  if (report == nullptr && track_.lets_pass(arguments)) {
+    return pass_on(arguments);
   }
   const double start = report != nullptr ? PMPI_Wtime() : 0;
   const bool is_awake = track_.is_awake();
@@ -40,7 +45,7 @@ int BlockingCalls::route(const collgpu_call& arguments, Reading& reading, bool h
   }
   const bool takes_engine = suits_engine && track_.is_awake();
   if (!takes_engine && !reading.call.has_device_buffer()) {
-    return stock_.call(arguments);
+    return pass_on(arguments);
   }
   if (!has_layouts) {
     reading = Reading(arguments, stock_.membership(), Detail::layouts);
@@ -51,24 +56,57 @@ int BlockingCalls::route(const collgpu_call& arguments, Reading& reading, bool h
     }
     return stage(arguments, reading);
   }
-  const std::shared_ptr<const engine::Recipe> recipe = track_.run(reading);
-  if (path != nullptr) {
-    *path = path_of(recipe.get());
+  return run_on_engine(reading, path);
+}
+
+int BlockingCalls::run_on_engine(const Reading& reading, Path* path) {
+  try {
+    const std::shared_ptr<const engine::Recipe> recipe = track_.run(reading);
+    if (path != nullptr) {
+      *path = path_of(recipe.get());
+    }
+    return MPI_SUCCESS;
+  } catch (const std::exception&) {
+    const int error = explain_failure(reading);
+    if (began_here(std::current_exception()) && !errors_are_fatal()) {
+      track_.alarm().raise(engine::Waiter(runtime_.process().environment()));
+    }
+    return error;
   }
-  return MPI_SUCCESS;
 }
 
 int BlockingCalls::stage(const collgpu_call& arguments, Reading& reading) {
   engine::Process& process = runtime_.process();
   const engine::Waiter waiter(process.environment());
-  engine::wait_for(engine::mark_default_streams(reading.call, process.gpus()), waiter);
   const StagedCall staged(process, arguments, collgpu_blocking, reading);
-  staged.copy_in(waiter);
-  const int status = stock_.call(staged.on_host());
-  if (status == MPI_SUCCESS) {
-    staged.copy_out(waiter);
+  try {
+    engine::wait_for(engine::mark_default_streams(reading.call, process.gpus()), waiter);
+    staged.copy_in(waiter);
+  } catch (const std::exception&) {
+    const int error = explain_failure(reading);
+    if (errors_are_fatal()) {
+      return error;
+    }
+    track_.alarm().raise_until_heard(error, waiter);
   }
-  return status;
+  const int status = pass_on(staged.on_host());
+  try {
+    if (status == MPI_SUCCESS) {
+      staged.copy_out(waiter);
+    }
+    return status;
+  } catch (const std::exception&) {
+    return explain_failure(reading);
+  }
+}
+
+int BlockingCalls::pass_on(const collgpu_call& arguments) {
+  const int status = stock_.call(arguments);
+  return status != MPI_SUCCESS ? status : track_.alarm().error().load();
+}
+
+int BlockingCalls::explain_failure(const Reading& reading) {
+  return explain(std::current_exception(), name_of(reading.kind, collgpu_blocking));
 }
 
 } // namespace collgpu::component

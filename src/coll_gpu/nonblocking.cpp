@@ -8,8 +8,9 @@ int NonblockingCalls::call(const collgpu_call& arguments, MPI_Request* handle) {
   Reading reading(arguments, stock_.membership(),
                   is_awake ? Detail::layouts : Detail::memory_kinds);
   const bool vote_is_due = reading.suits_engine() && track_.vote_is_due(reading);
-  if (is_first_in_line && !reading.needs_staging(collgpu_nonblocking) &&
-      !(reading.suits_engine() && is_awake) && !(vote_is_due && track_.is_dormant())) {
+  if (is_first_in_line && runtime_.watchdog() == nullptr &&
+      !reading.needs_staging(collgpu_nonblocking) && !(reading.suits_engine() && is_awake) &&
+      !(vote_is_due && track_.is_dormant())) {
     if (Report* report = runtime_.report()) {
       report->add(name_of(arguments.kind, collgpu_nonblocking), {"stock", ""}, reading.own_bytes(),
                   0);
@@ -18,7 +19,7 @@ int NonblockingCalls::call(const collgpu_call& arguments, MPI_Request* handle) {
   }
 
   auto owned = std::make_unique<Request>(
-      runtime_, stock_, arguments, collgpu_nonblocking,
+      runtime_, stock_, track_, arguments, collgpu_nonblocking,
       is_awake ? std::move(reading) : Reading(arguments, stock_.membership(), Detail::layouts));
   Request* request = owned.get();
   *handle = Request::publish(std::move(owned));
@@ -34,16 +35,16 @@ void NonblockingCalls::serve(Request& request, bool vote_is_due) {
   engine::Background& background = runtime_.process().background();
   const Reading& reading = request.reading();
   if (vote_is_due && track_.is_dormant()) {
-    request.attempt([&] {
+    request.insist([&] {
       const engine::Background::WithinMpi scope(background);
       track_.vote(reading);
     });
   }
   if (reading.suits_engine() && track_.is_awake()) {
-    request.run_on(track_, false);
+    request.run_on_engine(false);
     return;
   }
-  request.attempt([&] {
+  request.insist([&] {
     if (reading.needs_staging(collgpu_nonblocking)) {
       request.stage(track_.reason_to_stage(reading));
       request.copy_in();

@@ -10,11 +10,11 @@ namespace collgpu::component {
 /// all later ones queue behind it, those on host memory and Ibarrier included.
 class NonblockingCalls {
 public:
-  NonblockingCalls(Runtime& runtime, Stock& stock, const Wishes& wishes)
+  NonblockingCalls(Runtime& runtime, Stock& stock, const Wishes& wishes, Alarm& alarm)
       : runtime_(runtime), stock_(stock),
-        track_(runtime.process(), stock, collgpu_nonblocking, wishes) {}
+        track_(runtime.process(), stock, collgpu_nonblocking, wishes, alarm) {}
 
-  /// Gives an MPI status, or throws.
+  /// See Router::call.
   int call(const collgpu_call& arguments, MPI_Request* handle);
   [[nodiscard]] bool queue_is_empty() const { return turns_.are_over(); }
 

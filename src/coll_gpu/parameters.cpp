@@ -98,7 +98,8 @@ Parameters read_parameters() {
        .nics = read("nics", given.nics, parse_nics),
        .topology = read("topology_file", given.topology_file, load_topology),
        .tuning = read("tuning_file", given.tuning_file, load_tuning)},
-      read("report", given.report, number_up_to(2))};
+      read("report", given.report, number_up_to(2)),
+      read("watchdog", given.watchdog, number_up_to(INT_MAX))};
 }
 
 } // namespace collgpu::component

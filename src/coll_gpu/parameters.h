@@ -10,7 +10,8 @@ namespace collgpu::component {
 
 struct Parameters {
   engine::Settings settings;
-  int report;
+  int report = 0;
+  int watchdog_seconds = 0;
 };
 
 /// Throws BadParameter.

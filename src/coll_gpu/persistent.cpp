@@ -8,7 +8,7 @@ int PersistentCalls::init(const collgpu_call& arguments, MPI_Request* handle) {
   if (!takes_engine && !survey.needs_staging(collgpu_persistent)) {
     return stock_.make_request(arguments, collgpu_persistent, handle);
   }
-  auto owned = std::make_unique<Request>(runtime_, stock_, arguments, collgpu_persistent,
+  auto owned = std::make_unique<Request>(runtime_, stock_, track_, arguments, collgpu_persistent,
                                          Reading(arguments, stock_.membership(), Detail::layouts));
   Request& request = *owned;
   if (takes_engine) {
@@ -26,7 +26,7 @@ void PersistentCalls::start_staged(Request& request) {
   engine::Background& background = runtime_.process().background();
   runtime_.add_task([] { return true; },
                     [&request, &background] {
-                      request.attempt([&] {
+                      request.insist([&] {
                         request.copy_in();
                         const engine::Background::WithinMpi scope(background);
                         request.start_stock();
@@ -59,7 +59,7 @@ Request* PersistentCalls::serve_one() {
   if (failure) {
     request.attempt([&] { std::rethrow_exception(failure); });
   }
-  request.run_on(track_, true);
+  request.run_on_engine(true);
   return &request;
 }
 

@@ -11,11 +11,11 @@ namespace collgpu::component {
 /// orders, so before the engine runs one they agree on one that all have started.
 class PersistentCalls {
 public:
-  PersistentCalls(Runtime& runtime, Stock& stock, const Wishes& wishes)
+  PersistentCalls(Runtime& runtime, Stock& stock, const Wishes& wishes, Alarm& alarm)
       : runtime_(runtime), stock_(stock),
-        track_(runtime.process(), stock, collgpu_persistent, wishes) {}
+        track_(runtime.process(), stock, collgpu_persistent, wishes, alarm) {}
 
-  /// Gives an MPI status, or throws. No nonblocking call may be waiting to be passed on.
+  /// See Router::call. No nonblocking call may be waiting to be passed on.
   int init(const collgpu_call& arguments, MPI_Request* handle);
 
 private:

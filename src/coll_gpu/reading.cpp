@@ -87,16 +87,6 @@ std::string name_of(collgpu_kind kind, collgpu_form form) {
          (form == collgpu_persistent ? "_init" : "");
 }
 
-Membership::Membership(MPI_Comm of) : comm(of) {
-  int is_inter = 0;
-  PMPI_Comm_rank(comm, &rank);
-  PMPI_Comm_size(comm, &size);
-  PMPI_Comm_test_inter(comm, &is_inter);
-  if (is_inter != 0) {
-    PMPI_Comm_remote_size(comm, &remote_size);
-  }
-}
-
 Reading::Reading(const collgpu_call& arguments, const Membership& membership, Detail detail)
     : kind(arguments.kind) {
   if (kind == collgpu_barrier) {

@@ -11,13 +11,10 @@ namespace collgpu::component {
 std::string name_of(collgpu_kind kind, collgpu_form form);
 
 /// This rank's place in a communicator.
-struct Membership {
-  explicit Membership(MPI_Comm of);
+struct Membership : collgpu_place {
+  explicit Membership(MPI_Comm of) : collgpu_place(collgpu_place_in(of)), comm(of) {}
 
   MPI_Comm comm;
-  int rank = 0;
-  int size = 0;
-  int remote_size = 0; ///< Zero for an intra-communicator.
 };
 
 struct Reading {

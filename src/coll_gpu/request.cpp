@@ -2,9 +2,9 @@
 
 namespace collgpu::component {
 
-Request::Request(Runtime& runtime, const Stock& stock, const collgpu_call& arguments,
+Request::Request(Runtime& runtime, const Stock& stock, Track& track, const collgpu_call& arguments,
                  collgpu_form form, Reading reading)
-    : runtime_(runtime), stock_(stock), form_(form),
+    : runtime_(runtime), stock_(stock), track_(track), form_(form),
       arguments_(arguments, reading, stock.membership().comm), reading_(std::move(reading)),
       waiter_(runtime.process().environment(), &runtime.process().background()) {}
 
@@ -18,6 +18,7 @@ MPI_Request Request::publish(std::unique_ptr<Request> request) {
 }
 
 void Request::begin() {
+  watch_ = runtime_.watch(stock_.membership().comm, reading_.kind, form_);
   start_time_ = runtime_.report() != nullptr ? PMPI_Wtime() : 0;
   attempt([&] { marks_ = engine::mark_default_streams(reading_.call, runtime_.process().gpus()); });
 }
@@ -29,17 +30,23 @@ void Request::start() {
   on_start();
 }
 
-void Request::run_on(Track& track, bool has_met) {
+void Request::run_on_engine(bool has_met) {
   const bool is_done = attempt([&] {
     runtime_.process().background().enlist_helper();
-    track.engine().await(marks_);
+    track_.engine().await(marks_);
     if (!has_met) {
-      track.engine().meet();
+      track_.engine().meet();
     }
-    recipe_ = track.run(reading_);
+    recipe_ = track_.run(reading_);
   });
-  if (!is_done) {
-    track.engine().give_up();
+  if (is_done) {
+    return;
+  }
+  track_.engine().give_up();
+  if (began_here(failure_)) {
+    const engine::Background::WithinMpi scope(runtime_.process().background());
+    explain_failure();
+    insist([&] { track_.alarm().raise(waiter_); });
   }
 }
 
@@ -50,8 +57,15 @@ void Request::stage(const char* reason) {
 }
 
 void Request::copy_in() {
-  engine::wait_for(marks_, waiter_);
-  staged_->copy_in(waiter_);
+  const bool is_done = attempt([&] {
+    engine::wait_for(marks_, waiter_);
+    staged_->copy_in(waiter_);
+  });
+  if (!is_done) {
+    const engine::Background::WithinMpi scope(runtime_.process().background());
+    explain_failure();
+    track_.alarm().raise_until_heard(error_, waiter_);
+  }
 }
 
 void Request::pass_on() {
@@ -63,23 +77,33 @@ void Request::start_stock() {
 }
 
 void Request::finish() {
-  if (!stock_request_ || failure_) {
+  if (!stock_request_) {
     runtime_.hand_in(*this);
     return;
   }
-  runtime_.add_task([this] { return collgpu_is_complete(stock_request_.get(), &status_); },
+  runtime_.add_task([this] { return collgpu_is_complete(stock_request_.get(), &stock_status_); },
                     [this] {
-                      if (staged_ && status_ == MPI_SUCCESS) {
+                      if (stock_status_ == MPI_SUCCESS) {
+                        stock_status_ = track_.alarm().error();
+                      }
+                      if (staged_ && stock_status_ == MPI_SUCCESS) {
                         attempt([&] { staged_->copy_out(waiter_); });
                       }
                       runtime_.hand_in(*this);
                     });
 }
 
+void Request::explain_failure() {
+  if (error_ == MPI_SUCCESS) {
+    error_ = explain(failure_, name_of(reading_.kind, form_));
+  }
+}
+
 void Request::complete() {
+  watch_.reset();
   marks_.clear();
   if (failure_) {
-    status_ = explain(std::exchange(failure_, nullptr), name_of(reading_.kind, form_));
+    explain_failure();
   } else if (Report* report = runtime_.report()) {
     report->add(name_of(reading_.kind, form_),
                 staged_          ? Path{"staged", reason_to_stage_}
@@ -87,7 +111,10 @@ void Request::complete() {
                                  : path_of(recipe_.get()),
                 reading_.own_bytes(), PMPI_Wtime() - start_time_);
   }
-  collgpu_complete_request(handle_, std::exchange(status_, MPI_SUCCESS));
+  const int status = failure_ ? error_ : stock_status_;
+  failure_ = nullptr;
+  error_ = stock_status_ = MPI_SUCCESS;
+  collgpu_complete_request(handle_, status);
 }
 
 } // namespace collgpu::component

@@ -12,8 +12,8 @@ namespace collgpu::component {
 class Request {
 public:
   /// `reading` must have layouts.
-  Request(Runtime& runtime, const Stock& stock, const collgpu_call& arguments, collgpu_form form,
-          Reading reading);
+  Request(Runtime& runtime, const Stock& stock, Track& track, const collgpu_call& arguments,
+          collgpu_form form, Reading reading);
 
   /// Passes ownership to the handle.
   static MPI_Request publish(std::unique_ptr<Request> request);
@@ -43,11 +43,24 @@ public:
     }
     return !failure_;
   }
+  /// For work that the other ranks wait for, whatever has failed before. If it fails, the job ends.
+  template <class Work> void insist(Work work) {
+    std::exception_ptr failure;
+    try {
+      work();
+      return;
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+    const engine::Background::WithinMpi scope(runtime_.process().background());
+    end_job(stock_.membership().comm, failure, name_of(reading_.kind, form_));
+  }
   /// Unless `has_met`, it first waits for the node's ranks. A failure reaches all the ranks.
-  void run_on(Track& track, bool has_met);
+  void run_on_engine(bool has_met);
 
   /// Gives the device buffers stand-ins.
   void stage(const char* reason);
+  /// If that fails, it raises the alarm, and the call must still be passed on.
   void copy_in();
   /// Makes the stock request. It calls MPI, as does the next.
   void pass_on();
@@ -58,20 +71,26 @@ public:
   void finish();
 
 private:
+  /// At once, since the application may never get to see the request complete.
+  void explain_failure();
+
   Runtime& runtime_;
   const Stock& stock_;
+  Track& track_;
   collgpu_form form_;
   KeptCall arguments_; ///< Before all that needs the communicator.
   Reading reading_;
   engine::Waiter waiter_;
   MPI_Request handle_ = nullptr;
 
+  Watchdog::Watch watch_;
   std::vector<device::Mark> marks_;
   std::shared_ptr<const engine::Recipe> recipe_;
   std::optional<StagedCall> staged_;
   const char* reason_to_stage_ = nullptr;
   StockRequest stock_request_;
-  int status_ = MPI_SUCCESS;
+  int stock_status_ = MPI_SUCCESS;
+  int error_ = MPI_SUCCESS; ///< Set once `failure_` has been explained.
   std::exception_ptr failure_;
   double start_time_ = 0;
 };

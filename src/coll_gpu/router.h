@@ -11,12 +11,16 @@ class Router {
 public:
   Router(Runtime& runtime, collgpu_module* module, MPI_Comm comm);
 
-  /// Gives an MPI status, or throws.
+  /// Gives an MPI status. It throws only if the other ranks are left waiting.
   int call(const collgpu_call& arguments, collgpu_form form, MPI_Request* request);
 
 private:
+  Wishes read_wishes(MPI_Comm comm);
+
   Runtime& runtime_;
+  std::exception_ptr bad_parameter_;
   Wishes wishes_;
+  Alarm alarm_;
   BlockingCalls blocking_;
   NonblockingCalls nonblocking_;
   PersistentCalls persistent_;

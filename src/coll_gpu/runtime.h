@@ -3,6 +3,7 @@
 
 #include "coll_gpu/parameters.h"
 #include "coll_gpu/report.h"
+#include "coll_gpu/watchdog.h"
 #include "engine/process.h"
 
 #include <optional>
@@ -13,14 +14,22 @@ class Request;
 
 class Runtime {
 public:
-  explicit Runtime(const Parameters& parameters);
+  explicit Runtime(Hotline& hotline);
   ~Runtime();
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
 
   engine::Process& process() { return process_; }
-  /// Null unless the user wants one from this rank.
+  Hotline& hotline() { return hotline_; }
+  /// If there is one, the defaults are in force.
+  [[nodiscard]] const std::exception_ptr& bad_parameter() const { return bad_parameter_; }
+
+  // Null unless the user wants them.
   Report* report() { return report_ ? &*report_ : nullptr; }
+  Watchdog* watchdog() { return watchdog_ ? &*watchdog_ : nullptr; }
+  Watchdog::Watch watch(MPI_Comm comm, collgpu_kind kind, collgpu_form form) {
+    return watchdog_ ? watchdog_->watch(comm, kind, form) : nullptr;
+  }
 
   /// Like Background::add, and it has Open MPI's progress come to us from now on.
   void add_task(engine::Background::Condition may_start, std::function<void()> work);
@@ -30,7 +39,12 @@ public:
   int progress();
 
 private:
+  engine::Environment read_environment();
+
+  Hotline& hotline_;
+  std::exception_ptr bad_parameter_;
   std::optional<Report> report_;
+  std::optional<Watchdog> watchdog_;
   std::once_flag progress_requested_;
   std::mutex mutex_;
   std::vector<Request*> finished_;

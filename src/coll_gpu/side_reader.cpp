@@ -107,6 +107,7 @@ private:
     side_.suits_kernels &= on_known_gpu;
     side_.in_one_allocation &= found.buffer_id == known.buffer_id;
     known.managed |= found.managed;
+    known.error = found.on_device ? std::max(known.error, found.error) : known.error;
     // Kernels do not reach other GPUs, but copies do.
     return on_known_gpu ? Where::device : found.on_device ? Where::both : Where::host;
   }

@@ -35,9 +35,18 @@ int Stock::call(const collgpu_call& arguments) {
   return status;
 }
 
+int Stock::make_request(const collgpu_call& arguments, collgpu_form form,
+                        MPI_Request* request) const {
+  const int status = collgpu_call_stock(module_, &arguments, form, request);
+  if (status == MPI_SUCCESS) {
+    collgpu_oversee_request(*request);
+  }
+  return status;
+}
+
 StockRequest Stock::request_for(const collgpu_call& arguments, collgpu_form form) const {
   MPI_Request request = nullptr;
-  check(make_request(arguments, form, &request), "Open MPI's own collective");
+  check(collgpu_call_stock(module_, &arguments, form, &request), "Open MPI's own collective");
   return StockRequest(request);
 }
 

@@ -7,7 +7,7 @@
 
 namespace collgpu::component {
 
-/// A request of another component's. It must be complete when it is dropped.
+/// A request of another component's. A collective's must be complete when it is dropped.
 struct FreeRequest {
   using pointer = MPI_Request;
   void operator()(MPI_Request request) const { collgpu_free_request(request); }
@@ -22,11 +22,9 @@ public:
 
   /// Gives an MPI status.
   int call(const collgpu_call& arguments);
-  /// The nonblocking and the persistent form.
-  int make_request(const collgpu_call& arguments, collgpu_form form, MPI_Request* request) const {
-    return collgpu_call_stock(module_, &arguments, form, request);
-  }
-  /// The same, but it throws.
+  /// The nonblocking and the persistent form, for the application.
+  int make_request(const collgpu_call& arguments, collgpu_form form, MPI_Request* request) const;
+  /// The same for our own use: it throws, and the request takes no heed of an alarm.
   [[nodiscard]] StockRequest request_for(const collgpu_call& arguments, collgpu_form form) const;
 
   /// Stock algorithms call back into the communicator, which must pass those calls straight on.

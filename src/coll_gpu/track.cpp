@@ -50,8 +50,9 @@ private:
 
 } // namespace
 
-Track::Track(engine::Process& process, Stock& stock, collgpu_form form, const Wishes& wishes)
-    : process_(process), stock_(stock), form_(form), wishes_(wishes) {}
+Track::Track(engine::Process& process, Stock& stock, collgpu_form form, const Wishes& wishes,
+             Alarm& alarm)
+    : process_(process), stock_(stock), form_(form), wishes_(wishes), alarm_(alarm) {}
 
 const char* Track::reason_to_stage(const Reading& reading) const {
   return reading.obstacle != nullptr ? reading.obstacle
@@ -100,7 +101,8 @@ bool Track::vote(const Reading& reading) {
     if (std::optional<engine::Connections> connections = engine::set_up(
             process_, bootstrap, wishes_.algorithm, reading.call.device_buffer(), now)) {
       engine_ = std::make_unique<engine::Communicator>(
-          process_, std::move(*connections), form_ == collgpu_blocking ? blocking : background);
+          process_, std::move(*connections), form_ == collgpu_blocking ? blocking : background,
+          alarm_.error());
       mode_ = Mode::awake;
     }
   }

@@ -1,6 +1,7 @@
 // A series of calls that all ranks of a communicator make in the same order.
 #pragma once
 
+#include "coll_gpu/alarm.h"
 #include "coll_gpu/report.h"
 #include "coll_gpu/stock.h"
 #include "engine/communicator.h"
@@ -21,10 +22,12 @@ struct Wishes {
 /// other, so each form has its own track.
 class Track {
 public:
-  Track(engine::Process& process, Stock& stock, collgpu_form form, const Wishes& wishes);
+  Track(engine::Process& process, Stock& stock, collgpu_form form, const Wishes& wishes,
+        Alarm& alarm);
 
   [[nodiscard]] bool is_awake() const { return mode_ == Mode::awake; }
   [[nodiscard]] bool is_dormant() const { return mode_ == Mode::dormant; }
+  Alarm& alarm() { return alarm_; }
   /// For the report.
   [[nodiscard]] const char* reason_to_stage(const Reading& reading) const;
 
@@ -47,6 +50,7 @@ private:
   Stock& stock_;
   collgpu_form form_;
   Wishes wishes_;
+  Alarm& alarm_;
   std::atomic<Mode> mode_ = Mode::dormant;
   std::atomic<bool> has_seen_device_buffer_ = false;
   /// One for each collective, so that a start-up full of others does not delay its first vote.

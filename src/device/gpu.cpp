@@ -43,6 +43,7 @@ Gpu::Gpu(CUcontext context) : context_(context) {
   under_mps_ = driver().cuDeviceGetAttribute(&mps, kMpsEnabled, device) == CUDA_SUCCESS && mps != 0;
 
   sentinel_ = inspect(allocate_pinned(1));
+  sentinel_.require_answer();
 }
 
 Gpu::~Gpu() {
@@ -59,7 +60,8 @@ Gpu::~Gpu() {
 }
 
 bool Gpu::alive() const {
-  return inspect(as_pointer(sentinel_.address)).buffer_id == sentinel_.buffer_id;
+  const Pointer now = inspect(as_pointer(sentinel_.address));
+  return now.buffer_id == sentinel_.buffer_id || now.error != CUDA_SUCCESS;
 }
 
 bool Gpu::default_stream_idle() const {
@@ -117,7 +119,12 @@ CUstream Gpu::create_stream() {
   int highest = 0;
   CUstream stream = nullptr;
   COLLGPU_CUDA(cuCtxGetStreamPriorityRange, &lowest, &highest);
-  COLLGPU_CUDA(cuStreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, highest);
+  const CUresult result =
+      driver().cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, highest);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    return CU_STREAM_LEGACY;
+  }
+  check(result, "cuStreamCreateWithPriority");
   on_release([stream] { driver().cuStreamDestroy(stream); });
   return stream;
 }
@@ -140,6 +147,7 @@ std::shared_ptr<Gpu> Gpus::find(const Pointer& pointer) {
   if (!pointer.on_device) {
     return nullptr;
   }
+  pointer.require_answer();
   // Memory without a context is used through the caller's if that is on its device, and otherwise
   // through the device's primary context.
   CUcontext context = pointer.context;

@@ -57,6 +57,7 @@ public:
   std::byte* allocate_pinned(size_t bytes);
   /// Pins `host` unless it is, and gives its address for kernels. It must outlive the Gpu.
   uint64_t pin(void* host, size_t bytes);
+  /// On a GPU too full for another stream, gives the default one.
   CUstream create_stream();
   /// The same number gives the same queue.
   Queue& queue(int number);

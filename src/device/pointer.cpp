@@ -1,6 +1,12 @@
 #include "device/pointer.h"
 
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <array>
+#include <cerrno>
+#include <ctime>
 
 namespace collgpu::device {
 namespace {
@@ -12,6 +18,14 @@ CUresult query(uint64_t address, std::array<CUpointer_attribute, sizeof...(Value
   std::array<void*, sizeof...(Value)> results{values...};
   return driver().cuPointerGetAttributes(attributes.size(), attributes.data(), results.data(),
                                          address);
+}
+
+/// A futex wait of no length has the kernel read a word, and does nothing else.
+bool cpu_can_read(uint64_t address) {
+  const timespec no_time{};
+  return syscall(SYS_futex, address / sizeof(uint32_t) * sizeof(uint32_t), FUTEX_WAIT_PRIVATE, 0,
+                 &no_time, nullptr, 0) == 0 ||
+         errno != EFAULT;
 }
 
 } // namespace
@@ -41,16 +55,19 @@ Pointer inspect(const void* address) {
   case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
   case CUDA_ERROR_INVALID_VALUE: // A null address.
     return pointer;
-  default: // Taking a device buffer for a host buffer would crash.
-    fail(result, "cuPointerGetAttributes");
+  default:
+    return {
+        .address = pointer.address, .on_device = !cpu_can_read(pointer.address), .error = result};
   }
 }
 
 uint64_t pinned_address(const void* host) {
   CUdeviceptr address = 0;
   unsigned type = 0;
-  query(as_address(host), {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_POINTER},
-        &type, &address);
+  check(query(as_address(host),
+              {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_POINTER}, &type,
+              &address),
+        "cuPointerGetAttributes");
   return type == CU_MEMORYTYPE_HOST ? address : 0;
 }
 

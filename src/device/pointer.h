@@ -20,9 +20,15 @@ struct Pointer {
   CUcontext context = nullptr; ///< Null for pool and VMM memory, which belong to a device.
   int ordinal = 0;
   uint64_t buffer_id = 0; ///< Never reused in a process. Zero for memory unknown to CUDA.
+  /// If the driver fails to answer, all that the CPU cannot read counts as being on a device.
+  CUresult error = CUDA_SUCCESS;
+
+  /// Throws if the driver failed to answer.
+  void require_answer() const { check(error, "cuPointerGetAttributes"); }
 };
 
-/// Everything is host memory until the application initialises CUDA.
+/// Everything is host memory until the application initialises CUDA. It does not throw, so calls on
+/// host memory go on working when CUDA has failed.
 Pointer inspect(const void* address);
 
 /// The address by which kernels reach pinned host memory, or zero if it is not pinned.

@@ -11,7 +11,8 @@ bool stream_idle(CUstream stream) {
 
 Queue::Queue(Gpu& gpu)
     : gpu_(gpu), stream_(gpu.create_stream()),
-      doorbell_(new(gpu.allocate_pinned(sizeof(kernels::Doorbell))) kernels::Doorbell{}) {}
+      doorbell_(new(gpu.allocate_pinned(sizeof(kernels::Doorbell)))
+                    kernels::Doorbell{.done = kFirstTicket, .give_up = 0}) {}
 
 void Queue::launch(kernels::LaunchWriter& writer, bool on_default_stream) {
   const ContextScope scope(gpu_.context());
@@ -32,15 +33,19 @@ void Queue::start(size_t kernel, unsigned blocks, unsigned threads, void* argume
                arguments.data());
 }
 
+void Queue::prepare_to_pack(const kernels::Layout& layout) {
+  gpu_.load_kernels();
+  if (layout.runs() > 1 && runs_ == 0) {
+    runs_ = gpu_.allocate(kernels::Layout::kRunsPerLaunch * sizeof(kernels::Run));
+  }
+}
+
 void Queue::pack(const kernels::Layout& layout, kernels::Pack rest, int most_blocks) {
   const ContextScope scope(gpu_.context());
   copying_ = true;
   while (rest.bytes != 0) {
     kernels::Pack part = rest;
     if (const std::span<const kernels::Run> runs = layout.prepare(part); !runs.empty()) {
-      if (runs_ == 0) {
-        runs_ = gpu_.allocate(kernels::Layout::kRunsPerLaunch * sizeof(kernels::Run));
-      }
       copy(runs_, as_address(runs.data()), {runs.size_bytes()});
       part.runs = runs_;
     }
@@ -105,7 +110,12 @@ void Queue::give_up() { std::atomic_ref(doorbell_->give_up).store(1); }
 
 std::byte* Queue::bounce_buffer() {
   if (bounce_ == nullptr) {
-    bounce_ = gpu_.allocate_pinned(kBounceBytes);
+    try {
+      bounce_ = gpu_.allocate_pinned(kBounceBytes);
+    } catch (const std::runtime_error&) {
+      unpinned_bounce_.resize(kBounceBytes);
+      bounce_ = unpinned_bounce_.data();
+    }
   }
   return bounce_;
 }

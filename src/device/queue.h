@@ -26,7 +26,9 @@ public:
 
   /// The queue must be done before it is used on the default stream, and again afterwards.
   void launch(kernels::LaunchWriter& writer, bool on_default_stream = false);
-  /// Needs the kernels loaded, and the addresses, the range and the direction in `rest`.
+  /// Takes all the device memory that `pack` needs.
+  void prepare_to_pack(const kernels::Layout& layout);
+  /// Needs the addresses, the range and the direction in `rest`.
   void pack(const kernels::Layout& layout, kernels::Pack rest, int most_blocks);
   /// Either side may be in any kind of memory.
   void copy(uint64_t to, uint64_t from, Rectangle shape);
@@ -41,10 +43,13 @@ public:
   void give_up();
 
   static constexpr size_t kBounceBytes = 4 << 20;
-  /// Pinned memory for the queue's user.
+  /// Host memory for the queue's user, pinned if that can be had.
   std::byte* bounce_buffer();
 
 private:
+  /// Close to the end, so that every job of some length tests the wrap.
+  static constexpr uint32_t kFirstTicket = ~uint32_t{0} - 100;
+
   void start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes,
              CUstream stream);
 
@@ -52,8 +57,9 @@ private:
   CUstream stream_;
   kernels::Doorbell* doorbell_;
   std::byte* bounce_ = nullptr;
+  std::vector<std::byte> unpinned_bounce_;
   uint64_t runs_ = 0; ///< Device memory for the pack kernel's list.
-  uint32_t ticket_ = 0;
+  uint32_t ticket_ = kFirstTicket;
   unsigned polls_ = 0;
   bool copying_ = false;
 };

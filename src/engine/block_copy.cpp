@@ -18,13 +18,15 @@ void copy_rows(uint64_t to, uint64_t from, device::Rectangle shape, device::Queu
 }
 
 /// Zero if no kernel can run, or reach `packed`.
-uint64_t address_for_kernels(device::Gpu& gpu, uint64_t packed) {
-  if (!failure_of([&] { gpu.load_kernels(); }).empty()) {
-    return 0;
-  }
-  const device::ContextScope scope(gpu.context());
-  const void* pointer = device::as_pointer(packed);
-  return device::inspect(pointer).on_device ? packed : device::pinned_address(pointer);
+uint64_t address_for_kernels(device::Queue& queue, const kernels::Layout& layout, uint64_t packed) {
+  uint64_t address = 0;
+  failure_of([&] {
+    queue.prepare_to_pack(layout);
+    const device::ContextScope scope(queue.gpu().context());
+    const void* pointer = device::as_pointer(packed);
+    address = device::inspect(pointer).on_device ? packed : device::pinned_address(pointer);
+  });
+  return address;
 }
 
 } // namespace
@@ -42,7 +44,8 @@ void copy_block(const Block& block, hier::Span range, uint64_t packed, Direction
     return;
   }
   kernels::Pack pack{};
-  pack.packed = block.where == Where::device ? address_for_kernels(queue->gpu(), packed) : 0;
+  pack.packed =
+      block.where == Where::device ? address_for_kernels(*queue, *block.layout, packed) : 0;
   if (pack.packed == 0) {
     block.layout->for_runs(range.start, range.length, copy_run);
     return;

@@ -52,6 +52,14 @@ struct Call {
   [[nodiscard]] const Side& side(hier::Buffer buffer) const {
     return buffer == hier::Buffer::input ? input : output;
   }
+  /// In a personal collective: what this rank, `from`, sends to another; and the room that this
+  /// rank, `to`, has for another's block.
+  [[nodiscard]] uint64_t bytes_for(int from, int to) const {
+    return input.blocks != 0 && shape.links(from, to) ? input[shape.block_for(to)].bytes : 0;
+  }
+  [[nodiscard]] uint64_t room_for(int from, int to) const {
+    return output.blocks != 0 && shape.links(from, to) ? output[shape.block_from(from)].bytes : 0;
+  }
   [[nodiscard]] bool has_device_buffer() const {
     return input.lowest.on_device || output.lowest.on_device;
   }

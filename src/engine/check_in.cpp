@@ -24,6 +24,31 @@ void check_lengths(const Call& call, int rank) {
   }
 }
 
+Call without_spare_room(const Call& call, const hier::Hierarchy& hierarchy, int rank,
+                        std::span<const uint64_t> from_other_nodes, ControlBlock& control,
+                        const Waiter& waiter) {
+  const int node = hierarchy.node_of(rank);
+  std::vector<uint64_t> to_node(control.ranks());
+  for (int to = 0; to < control.ranks(); ++to) {
+    to_node[to] = call.bytes_for(rank, hierarchy.rank_at(node, to));
+  }
+  const std::vector<uint64_t> within_node = control.exchange_rows(std::move(to_node), waiter);
+
+  Call fitted = call;
+  Side& output = fitted.output;
+  for (int from = 0; from < hierarchy.ranks() && output.blocks != 0; ++from) {
+    if (call.shape.links(from, rank) && !(from == rank && call.in_place)) {
+      const uint64_t sent =
+          hierarchy.node_of(from) == node
+              ? within_node[hierarchy.local_rank_of(from) * control.ranks() + control.me()]
+              : from_other_nodes[from];
+      require_room(call.shape, from, rank, sent, call.room_for(from, rank));
+      (output.table.empty() ? output.first : output.table[from]).bytes = sent;
+    }
+  }
+  return fitted;
+}
+
 NodeCall::NodeCall(const Call& mine, std::span<const CheckIn> check_ins) : shape(mine.shape) {
   bool any_in_place = false;
   bool all_in_place = true;
@@ -86,6 +111,9 @@ void BlockDirectory::exchange(const Call& call, bool in_place, ControlBlock& con
 uint64_t BlockDirectory::span(Buffer buffer, int rank) const {
   uint64_t end = 0;
   for (const Entry& entry : std::span(&at(buffer, rank, 0), ranks_)) {
+    if (entry.offset + entry.bytes < entry.offset) {
+      throw std::runtime_error("a peer's block lies outside the address space");
+    }
     end = std::max(end, entry.offset + entry.bytes);
   }
   return end;

@@ -35,6 +35,12 @@ struct CheckIn {
 /// Throws if the lengths that one rank gives for its input and its output do not agree.
 void check_lengths(const Call& call, int rank);
 
+/// Collective over the node, for a ragged call between nodes: cuts each block of the output to the
+/// length that is sent. Throws if that is longer.
+Call without_spare_room(const Call& call, const hier::Hierarchy& hierarchy, int rank,
+                        std::span<const uint64_t> from_other_nodes, ControlBlock& control,
+                        const Waiter& waiter);
+
 /// The same on all ranks of the node.
 struct NodeCall {
   /// Throws if the ranks disagree.

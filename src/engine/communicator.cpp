@@ -7,29 +7,25 @@ namespace collgpu::engine {
 using hier::Mapping;
 using hier::Residence;
 
-Communicator::Communicator(Process& process, Connections connections, const Waiter& waiter)
+Communicator::Communicator(Process& process, Connections connections, const Waiter& waiter,
+                           const std::atomic<int>& alarm)
     : process_(process), connections_(std::move(connections)), control_(*connections_.control),
-      heedless_waiter_(waiter), waiter_(waiter, [this] { keep_watch(); }),
+      alarm_(alarm), heedless_waiter_(waiter), waiter_(waiter, [this] { keep_watch(); }),
       plans_(*connections_.hierarchy, connections_.rank, connections_.algorithm,
              connections_.machine, process.environment().settings.tuning),
       executor_(control_, connections_.network.get()),
       binder_(process, connections_, waiter_, fabric_, check_ins_, bindings_) {}
 
 template <class Work> auto Communicator::guarded(Work work) {
-  if (control_.has_failed()) {
-    control_.leave();
-    throw PeerFailed("a collective on this communicator has failed");
-  }
   Holdings held;
   std::exception_ptr failure;
-  bool is_origin = false;
   try {
+    require_no_failure();
     return work(held);
-  } catch (const std::exception& error) {
+  } catch (const std::exception&) {
     failure = std::current_exception();
-    is_origin = dynamic_cast<const PeerFailed*>(&error) == nullptr;
   }
-  fail(held, is_origin); // It waits, which a fiber must not do within a handler.
+  fail(held); // It waits, which a fiber must not do within a handler.
   std::rethrow_exception(failure);
 }
 
@@ -38,10 +34,8 @@ std::shared_ptr<const Recipe> Communicator::run(const Call& call) {
 }
 
 void Communicator::give_up() {
-  if (!control_.has_failed()) {
-    Holdings none;
-    fail(none, true);
-  }
+  Holdings none;
+  fail(none);
 }
 
 void Communicator::await(std::span<const device::Mark> marks) {
@@ -73,9 +67,18 @@ std::shared_ptr<const Recipe> Communicator::run(const Call& call, Holdings& held
   check_lengths(call, connections_.rank);
   acquire(call, held);
   const NodeCall node = check_in(call, held);
+  Network* network = connections_.network.get();
+  if (network != nullptr) {
+    network->begin(call);
+  }
   std::shared_ptr<const Recipe> recipe;
   if (node.shape.bytes != 0) {
-    recipe = bind(call, node, held);
+    const bool may_have_spare_room = network != nullptr && call.shape.ragged;
+    if (may_have_spare_room) {
+      fitted_ = without_spare_room(call, *connections_.hierarchy, connections_.rank,
+                                   network->learn_lengths(call, waiter_), control_, waiter_);
+    }
+    recipe = bind(may_have_spare_room ? fitted_ : call, node, held);
     executor_.start(recipe->plan, bindings_);
     waiter_.until("the collective to complete", [&] { return executor_.progress(); });
     binder_.release(held);
@@ -90,6 +93,11 @@ std::shared_ptr<const Recipe> Communicator::run(const Call& call, Holdings& held
                  ? control_.all_finished(number)
                  : control_.has_finished(recipe->plan.served_by, number);
     });
+  }
+  // After a failure, peers may have reused the memory that we were still reading.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  if (control_.has_failed()) {
+    throw PeerFailed();
   }
   return recipe;
 }
@@ -190,6 +198,10 @@ NodeCall Communicator::check_in(const Call& call, Holdings& held) {
     offer_buffers(call, held, mine);
   }
   control_.exchange(mine, check_ins_, waiter_);
+  // A rank that has given up waiting for this one may have freed the buffers that it offered.
+  if (held.scratch && control_.failed_before_arrival()) {
+    throw PeerFailed();
+  }
 
   NodeCall node(call, check_ins_);
   node.facts.in_background = waiter_.in_background();
@@ -254,19 +266,27 @@ std::shared_ptr<const Recipe> Communicator::bind(const Call& call, const NodeCal
 }
 
 void Communicator::keep_watch() {
-  if (control_.has_failed() || (connections_.network && connections_.network->heard_of_failure())) {
-    throw PeerFailed("the collective failed on another rank");
-  }
+  require_no_failure();
+  control_.check_presence();
   executor_.check_peers();
 }
 
-void Communicator::fail(Holdings& held, bool is_origin) {
+void Communicator::require_no_failure() const {
+  if (control_.has_failed() || alarm_.load(std::memory_order_relaxed) != 0) {
+    throw PeerFailed();
+  }
+}
+
+void Communicator::fail(Holdings& held) {
   control_.declare_failure();
   executor_.abandon();
   binder_.release(held);
   control_.leave();
-  if (is_origin && connections_.network) {
-    connections_.network->announce_failure();
+  if (connections_.network) {
+    connections_.network->retire();
+  }
+  if (!held.workspace) {
+    return; // It has not checked in, so no peer knows its buffers.
   }
   // A peer may be writing to our buffers, and the job may be killed as soon as we return.
   const Deadline deadline(std::chrono::seconds(5));

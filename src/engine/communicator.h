@@ -12,7 +12,10 @@ namespace collgpu::engine {
 class Communicator {
 public:
   /// `waiter` decides whether its calls run on the application's thread or in the background.
-  Communicator(Process& process, Connections connections, const Waiter& waiter);
+  /// `alarm` must come to differ from zero on all the other nodes when one rank has a failure other
+  /// than PeerFailed. Our own network cannot be trusted with that.
+  Communicator(Process& process, Connections connections, const Waiter& waiter,
+               const std::atomic<int>& alarm);
 
   /// Gives what ran. Once any function has thrown on one rank, they all throw on every rank.
   std::shared_ptr<const Recipe> run(const Call& call);
@@ -37,17 +40,20 @@ private:
   [[nodiscard]] bool fabric_is_current() const;
   std::shared_ptr<const Recipe> bind(const Call& call, const NodeCall& node, Holdings& held);
   void keep_watch();
-  void fail(Holdings& held, bool is_origin);
+  void require_no_failure() const;
+  void fail(Holdings& held);
 
   Process& process_;
   Connections connections_;
   ControlBlock& control_;
+  const std::atomic<int>& alarm_;
   Waiter heedless_waiter_; ///< Of failures.
   Waiter waiter_;
   PlanCache plans_;
   Executor executor_;
   std::optional<Fabric> fabric_;
   std::vector<CheckIn> check_ins_;
+  Call fitted_; ///< See without_spare_room.
   Bindings bindings_;
   Binder binder_;
 };

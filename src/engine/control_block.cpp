@@ -38,12 +38,25 @@ bool ControlBlock::all_finished(uint64_t call) const {
 
 bool ControlBlock::is_quiet() const {
   for (int rank = 0; rank < ranks_; ++rank) {
-    const bool entered = slots_[rank].mailboxes[exchanges_ % 2].exchange.load() >= exchanges_;
-    if (entered && !has_finished(rank, exchanges_) && !slots_[rank].left) {
+    const Slot& slot = slots_[rank];
+    const uint64_t entered =
+        std::max(slot.mailboxes[0].exchange.load(), slot.mailboxes[1].exchange.load());
+    if (!has_finished(rank, entered) && !slot.left && is_present(rank)) {
       return false;
     }
   }
   return true;
+}
+
+void ControlBlock::check_presence() {
+  if (!presence_checks_.is_due()) {
+    return;
+  }
+  for (int rank = 0; rank < ranks_; ++rank) {
+    if (!is_present(rank) && !slots_[rank].left) {
+      throw std::runtime_error("rank " + std::to_string(members_[rank].rank) + " has died");
+    }
+  }
 }
 
 } // namespace collgpu::engine

@@ -17,9 +17,18 @@ class ControlBlock {
 public:
   static size_t bytes_for(int ranks) { return sizeof(Shared) + ranks * sizeof(Slot); }
 
-  ControlBlock(Segment segment, int me, int ranks)
-      : segment_(std::move(segment)), shared_(segment_.data<Shared>()),
-        slots_(reinterpret_cast<Slot*>(shared_ + 1)), me_(me), ranks_(ranks) {}
+  struct Member {
+    int rank;        ///< In the communicator.
+    int presence_id; ///< See Process::presence_id.
+  };
+
+  ControlBlock(Part memory, int me, std::vector<Member> members)
+      : memory_(std::move(memory)), shared_(memory_.data<Shared>()),
+        slots_(reinterpret_cast<Slot*>(shared_ + 1)), me_(me),
+        ranks_(static_cast<int>(members.size())), members_(std::move(members)) {}
+  ~ControlBlock() { leave(); }
+  ControlBlock(const ControlBlock&) = delete;
+  ControlBlock& operator=(const ControlBlock&) = delete;
 
   [[nodiscard]] int me() const { return me_; }
   [[nodiscard]] int ranks() const { return ranks_; }
@@ -48,16 +57,16 @@ public:
 
   /// An exchange of as many values as there are ranks. Gives the rows one after another.
   template <class T> std::vector<T> exchange_rows(std::vector<T> mine, const Waiter& waiter) {
-    using Part = std::array<T, sizeof(Mailbox::letter) / sizeof(T)>;
+    using Piece = std::array<T, sizeof(Mailbox::letter) / sizeof(T)>;
     std::vector<T> matrix(mine.size() * ranks_);
-    std::vector<Part> parts;
-    for (size_t first = 0; first < mine.size(); first += std::tuple_size_v<Part>) {
-      const size_t count = std::min(std::tuple_size_v<Part>, mine.size() - first);
-      Part part{};
-      std::copy_n(&mine[first], count, part.begin());
-      exchange(part, parts, waiter);
+    std::vector<Piece> pieces;
+    for (size_t first = 0; first < mine.size(); first += std::tuple_size_v<Piece>) {
+      const size_t count = std::min(std::tuple_size_v<Piece>, mine.size() - first);
+      Piece piece{};
+      std::copy_n(&mine[first], count, piece.begin());
+      exchange(piece, pieces, waiter);
       for (int rank = 0; rank < ranks_; ++rank) {
-        std::copy_n(parts[rank].begin(), count, &matrix[rank * mine.size() + first]);
+        std::copy_n(pieces[rank].begin(), count, &matrix[rank * mine.size() + first]);
       }
     }
     return matrix;
@@ -94,10 +103,17 @@ public:
   /// Failure is final for the communicator.
   void declare_failure() { shared_->failed.store(true); }
   [[nodiscard]] bool has_failed() const { return shared_->failed.load(std::memory_order_relaxed); }
-  /// After a failure: declares that this rank has stopped touching its peers' memory for good.
+  /// After an exchange. If this is false, a rank that fails later waits for this one to stop.
+  [[nodiscard]] bool failed_before_arrival() const {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    return has_failed();
+  }
+  /// Declares that this rank has stopped touching its peers' memory for good.
   void leave() { slots_[me_].left.store(true); }
-  /// Whether every rank that has entered the current call has finished it or left.
+  /// Whether every rank has finished the last call that it entered, has left, or is dead.
   [[nodiscard]] bool is_quiet() const;
+  /// Throws if a rank has died. It looks only now and then, and any thread may call it.
+  void check_presence();
 
 private:
   static constexpr size_t kCacheLine = 64;
@@ -117,13 +133,19 @@ private:
     alignas(kCacheLine) std::array<std::atomic<uint64_t>, hier::kMaxHostChannels> signals;
   };
 
-  Segment segment_;
+  [[nodiscard]] bool is_present(int rank) const {
+    return Segment::exists(members_[rank].presence_id);
+  }
+
+  Part memory_;
   Shared* shared_;
   Slot* slots_;
   int me_;
   int ranks_;
   uint64_t exchanges_ = 0;
   uint64_t signals_ = 0;
+  std::vector<Member> members_;
+  Interval presence_checks_{kCheckPeriod};
 };
 
 } // namespace collgpu::engine

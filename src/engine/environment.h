@@ -5,6 +5,7 @@
 #include "hier/topology.h"
 
 #include <cstddef>
+#include <functional>
 #include <stdexcept>
 #include <string>
 
@@ -30,7 +31,7 @@ struct Environment {
   /// Asks the library to call Process::progress from now on, whenever it makes progress itself.
   void (*request_progress)() = nullptr;
   /// Tells the user that calls are right but slower than they could be.
-  void (*notice)(const char* topic, const std::string& cause) = nullptr;
+  std::function<void(const char* topic, const std::string& cause)> notice = nullptr;
 };
 
 /// Collectives on host memory that work before the engine does.
@@ -52,7 +53,7 @@ public:
 /// The call failed on another rank, which has reported the cause.
 class PeerFailed : public std::runtime_error {
 public:
-  using std::runtime_error::runtime_error;
+  PeerFailed() : std::runtime_error("a collective on this communicator has failed") {}
 };
 
 /// Gives the cause if `work` fails, and nothing if it succeeds.

@@ -47,7 +47,7 @@ bool Executor::progress() {
   bool on_network = false;
   for (int number = 0; number < plan_->tiling.channels; ++number) {
     done &= advance(channels_[number]);
-    on_network |= !channels_[number].transfers.empty();
+    on_network |= !channels_[number].transits.empty();
   }
   if (on_network) {
     network_->progress();
@@ -92,10 +92,9 @@ void Executor::start_wave(Channel& channel, const hier::Program& program) {
     // That holds here, because the next wave waits for this one.
     const ucx::Message message{locate(channel, program.operands_of(step).front(), step), bytes,
                                bindings_->device_memory};
-    channel.transfers.emplace_back(step.action == Action::send
-                                       ? network_->send(step.peer, channel.number, message)
-                                       : network_->receive(step.peer, channel.number, message),
-                                   step.peer);
+    channel.transits.push_back(step.action == Action::send
+                                   ? network_->send(step.peer, channel.number, message)
+                                   : network_->receive(step.peer, channel.number, message));
   }
   if (!kernel_moves_.empty()) {
     lowering_.launch_wave(*plan_, program, kernel_moves_, channel.tile, *bindings_,
@@ -172,10 +171,10 @@ bool Executor::wave_done(Channel& channel) {
   while (!channel.busy_queues.empty() && channel.busy_queues.back()->done()) {
     channel.busy_queues.pop_back();
   }
-  while (!channel.transfers.empty() && channel.transfers.back().first.done()) {
-    channel.transfers.pop_back();
+  while (!channel.transits.empty() && channel.transits.back().transfer.done()) {
+    channel.transits.pop_back();
   }
-  return channel.busy_queues.empty() && channel.transfers.empty();
+  return channel.busy_queues.empty() && channel.transits.empty();
 }
 
 bool Executor::synchronise(const Channel& channel, const hier::Program& program,
@@ -191,10 +190,13 @@ bool Executor::synchronise(const Channel& channel, const hier::Program& program,
   return reached;
 }
 
-void Executor::check_peers() const {
-  for (const Channel& channel : channels_) {
-    for (const auto& [transfer, peer] : channel.transfers) {
-      network_->check(peer);
+void Executor::check_peers() {
+  if (!peer_checks_.is_due()) {
+    return;
+  }
+  for (Channel& channel : channels_) {
+    for (Network::Transit& transit : channel.transits) {
+      network_->check(transit);
     }
   }
 }
@@ -202,7 +204,7 @@ void Executor::check_peers() const {
 void Executor::abandon() {
   const Deadline deadline(std::chrono::seconds(5));
   for (Channel& channel : channels_) {
-    channel.transfers.clear();
+    channel.transits.clear();
     for (device::Queue* queue : channel.busy_queues) {
       queue->give_up();
       failure_of([&] {

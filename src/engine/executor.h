@@ -17,8 +17,8 @@ public:
   void start(const hier::Plan& plan, const Bindings& bindings);
   /// Never waits. True once the plan is done.
   bool progress();
-  /// Throws if a rank that we are waiting to hear from is lost.
-  void check_peers() const;
+  /// Throws if a rank on another node will never answer. It looks only now and then.
+  void check_peers();
   /// After a failure: stops what can be stopped, and waits a while for the rest.
   void abandon();
 
@@ -29,7 +29,7 @@ private:
     uint64_t signals = 0; ///< What this tile's phases count from.
     size_t next_step = 0;
     std::vector<device::Queue*> busy_queues;
-    std::vector<std::pair<ucx::Transfer, int>> transfers; ///< With their peers.
+    std::vector<Network::Transit> transits;
   };
 
   bool advance(Channel& channel);
@@ -52,6 +52,7 @@ private:
   Lowering lowering_;
   std::vector<const hier::Step*> kernel_moves_;
   std::vector<const std::byte*> sources_;
+  Interval peer_checks_{kCheckPeriod};
 };
 
 } // namespace collgpu::engine

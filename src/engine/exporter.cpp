@@ -58,6 +58,9 @@ void Exporter::on_free(uint64_t address) {
 
 Exported Exporter::offer(const device::Gpu& gpu, const device::Pointer& pointer, uint64_t bytes,
                          bool last) {
+  if (pointer.buffer_id == 0) {
+    return {};
+  }
   std::unique_lock lock(mutex_);
   const auto known = std::find_if(offers_.begin(), offers_.end(), [&](const Offer& offer) {
     return offer.buffer_id == pointer.buffer_id;

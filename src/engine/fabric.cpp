@@ -34,8 +34,9 @@ Fabric::Fabric(Process& process, DeviceScratch& scratch, device::Queue& queue,
   }
 
   if (usable_ && control.ranks() > 1) {
-    const bool all_hear =
-        control.first_objector(scratch.exporter().hears_of_frees(gpu), waiter) == -1;
+    bool hears = false;
+    failure_of([&] { hears = scratch.exporter().hears_of_frees(gpu); });
+    const bool all_hear = control.first_objector(hears, waiter) == -1;
     mapping_ = all_hear ? hier::Mapping::cached : hier::Mapping::per_call;
   }
 }
@@ -187,13 +188,13 @@ void Fabric::write_probes(device::Queue& queue, const Waiter& waiter) const {
 }
 
 void Fabric::read_probes(device::Queue& queue, const Waiter& waiter) {
-  std::vector<uint64_t> arrived(members_.size());
-  queue.copy(device::as_address(arrived.data()), probe_address(scratch_addresses_[me_], 0),
-             {arrived.size() * sizeof(uint64_t)});
+  arrived_.resize(members_.size());
+  queue.copy(device::as_address(arrived_.data()), probe_address(scratch_addresses_[me_], 0),
+             {arrived_.size() * sizeof(uint64_t)});
   waiter.until("the GPU", [&] { return queue.done(); });
   for (size_t rank = 0; rank < members_.size(); ++rank) {
     if (gpus_.link(static_cast<int>(rank), me_).kind != hier::LinkKind::none &&
-        arrived[rank] != members_[rank].token) {
+        arrived_[rank] != members_[rank].token) {
       cut_link(rank, "a write from the GPU of local rank " + std::to_string(rank) +
                          " to that of local rank " + std::to_string(me_) + " was lost");
     }

@@ -52,6 +52,7 @@ private:
   std::vector<hier::PeerLink> my_links_;
   std::string first_fault_; ///< Why a link that should work does not.
   std::vector<Member> members_;
+  std::vector<uint64_t> arrived_; ///< The probes. A copy may land here after its wait has failed.
   std::vector<ExportTable*> tables_;
   std::vector<uint64_t> scratch_addresses_;
   hier::NodeGpus gpus_;

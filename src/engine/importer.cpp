@@ -34,7 +34,7 @@ Importer::~Importer() {
 uint64_t Importer::map(const std::shared_ptr<device::Gpu>& gpu, ExportTable& owner, Exported place,
                        uint64_t bytes) {
   ExportTable::Entry& entry = owner.entries.at(place.entry);
-  if (place.offset + bytes > entry.size) {
+  if (bytes > entry.size || place.offset > entry.size - bytes) {
     throw std::runtime_error("a peer's buffer lies outside its allocation");
   }
   const std::scoped_lock lock(mutex_);

@@ -1,6 +1,7 @@
 // A communicator's messages between nodes.
 #pragma once
 
+#include "engine/call.h"
 #include "engine/process.h"
 
 namespace collgpu::engine {
@@ -11,45 +12,65 @@ public:
   /// What the others must know to reach a rank, apart from its UCX address.
   struct Card {
     uint64_t process_key;
-    uint32_t communicator_id; ///< Chosen by the receiver, so it is unique there.
+    uint32_t tag_space;
     uint32_t address_bytes;
+  };
+  /// A message in flight.
+  struct Transit {
+    ucx::Transfer transfer;
+    int peer;
+    int channel;
+    bool is_incoming;
   };
 
   /// Collective: exchanges addresses.
   Network(Process& process, const hier::Hierarchy& hierarchy, std::span<const Card> cards,
-          Bootstrap& bootstrap);
+          TagSpaces::Space space, Bootstrap& bootstrap);
 
-  ucx::Transfer send(int to, int channel, ucx::Message message);
-  ucx::Transfer receive(int from, int channel, ucx::Message message);
+  /// Messages from now on match only those of ranks that make the same call.
+  void begin(const Call& call);
+  Transit send(int to, int channel, ucx::Message message);
+  Transit receive(int from, int channel, ucx::Message message);
   void progress() { process_.progress(); }
-  /// Throws if the connection to `rank` is known to be lost.
-  void check(int rank) const { destinations_[rank].peer->check(); }
+  /// For a message that takes long. Throws if the peer is lost, or is in a different call.
+  void check(Transit& transit);
+  /// After a failure.
+  void retire() { [[maybe_unused]] const void* retired = space_.release(); }
+
+  /// Collective. Gives the lengths that ranks on other nodes send to this one in a ragged call, by
+  /// rank, as far as it expects any.
+  std::span<const uint64_t> learn_lengths(const Call& call, const Waiter& waiter);
 
   /// Collective: sends a message round the nodes, so that a network UCX cannot use shows at set-up.
   void start_proof();
-  /// Once all ranks are known to have started it, so that none is merely late.
-  void finish_proof(const Waiter& waiter);
-
-  /// Tells the first rank of every other node that the communicator has failed.
-  void announce_failure();
-  [[nodiscard]] bool heard_of_failure();
+  /// Waits a little. If a message is still under way then, gives the rank at its other end.
+  std::optional<int> await_proof(const Waiter& waiter);
 
 private:
   struct Destination {
     ucx::Peer* peer;
-    uint32_t communicator_id;
+    uint32_t tag_space;
+    uint32_t unconfirmed = 0; ///< Messages since the last that had to be received.
   };
 
   /// The rank with this one's local rank, some nodes further on.
   [[nodiscard]] int ahead(int nodes) const;
-  [[nodiscard]] uint64_t tag(int to, int from, int channel) const;
+  [[nodiscard]] uint64_t tag(int to, int from, int channel, size_t bytes) const;
+  /// Whether all of `errands_` are done.
+  bool run_errands();
 
   Process& process_;
   ucx::Worker& worker_;
   const hier::Hierarchy& hierarchy_;
   int rank_;
+  TagSpaces::Space space_;
   std::vector<Destination> destinations_;
-  std::vector<ucx::Transfer> proof_;
+  uint64_t calls_ = 0;
+  uint64_t seal_ = 0;
+  std::vector<uint64_t> lengths_out_;
+  std::vector<uint64_t> lengths_in_;
+  std::vector<Transit> errands_; ///< Messages that are no part of a plan.
+  Interval errand_checks_{kCheckPeriod};
 };
 
 } // namespace collgpu::engine

@@ -19,8 +19,13 @@ void Workspace::hand_to(const std::shared_ptr<ControlBlock>& control, const Wait
     return;
   }
   if (last_user_) {
-    waiter.until("the previous call to end on the other ranks",
-                 [&] { return last_user_->all_finished(last_call_) || last_user_->has_failed(); });
+    waiter.until("the previous call to end on the other ranks", [&] {
+      if (last_user_->all_finished(last_call_) || last_user_->has_failed()) {
+        return true;
+      }
+      last_user_->check_presence();
+      return false;
+    });
   }
   last_user_ = control;
   last_call_ = 0;
@@ -35,6 +40,14 @@ const hier::Topology& Process::topology() {
     }
   });
   return topology_;
+}
+
+int Process::presence_id() {
+  const std::scoped_lock lock(mutex_);
+  if (presence_ == nullptr) {
+    presence_ = &segments_.create(1);
+  }
+  return presence_->id();
 }
 
 ucx::Worker& Process::worker(const device::Gpu* gpu) {
@@ -63,19 +76,17 @@ void Process::register_with_network(DeviceScratch& scratch) {
     return;
   }
   const device::Gpu& gpu = *scratch.gpu();
-  const device::ContextScope scope(gpu.context());
-  const GpuDirectVerdict verdict =
-      judge_gpudirect(topology(), topology().find_gpu(gpu.bus_id().data()),
-                      environment_.settings.gpudirect_distance);
-  if (!verdict.usable) {
-    if (verdict.curable) {
-      notice("no-gpudirect", verdict.obstacle);
-    }
-    return;
-  }
   const std::string cause = failure_of([&] {
-    scratch.registration.emplace(worker(&gpu), device::as_pointer(scratch.address()),
-                                 DeviceScratch::kBytes);
+    const device::ContextScope scope(gpu.context());
+    const GpuDirectVerdict verdict =
+        judge_gpudirect(topology(), topology().find_gpu(gpu.bus_id().data()),
+                        environment_.settings.gpudirect_distance);
+    if (verdict.usable) {
+      scratch.registration.emplace(worker(&gpu), device::as_pointer(scratch.address()),
+                                   DeviceScratch::kBytes);
+    } else if (verdict.curable) {
+      throw std::runtime_error(verdict.obstacle);
+    }
   });
   if (!cause.empty()) {
     notice("no-gpudirect", cause);

@@ -4,6 +4,7 @@
 #include "device/queue.h"
 #include "engine/control_block.h"
 #include "engine/device_scratch.h"
+#include "engine/tags.h"
 #include "ucx_glue/worker.h"
 
 #include <list>
@@ -39,7 +40,8 @@ public:
 
   const Segment& scratch();
   /// Peers read our scratch after our own part of a call is over. The same communicator's next
-  /// check-in shows that they have finished; any other must wait here.
+  /// check-in shows that they have finished; any other must wait here. If their call has failed,
+  /// they discard what they read.
   void hand_to(const std::shared_ptr<ControlBlock>& control, const Waiter& waiter);
   void note_call(uint64_t call) { last_call_ = call; }
 
@@ -66,6 +68,9 @@ public:
   Background& background() { return background_; }
   /// Discovered on first use.
   const hier::Topology& topology();
+  /// Of a segment that only this process attaches, so that it ends with the process. Unlike a
+  /// process id, that holds across containers and does not linger until the parent has looked.
+  int presence_id();
   /// The first call ties the worker to the NICs of `gpu`, which may be null.
   ucx::Worker& worker(const device::Gpu* gpu);
   /// Registers the scratch for GPUDirect, or says why not.
@@ -85,7 +90,7 @@ public:
   /// Set while a call has messages in device memory. UCX may call CUDA for those from any thread
   /// that makes progress.
   std::atomic<CUcontext> context_of_messages = nullptr;
-  uint32_t next_communicator_id() { return ++communicators_; }
+  TagSpaces& tag_spaces() { return tag_spaces_; }
 
 private:
   Environment environment_;
@@ -99,7 +104,8 @@ private:
   std::once_flag discovered_;
   hier::Topology topology_;
   std::vector<std::string> noticed_;
-  std::atomic<uint32_t> communicators_ = 0;
+  const Segment* presence_ = nullptr;
+  TagSpaces tag_spaces_;
   std::atomic<bool> has_worker_ = false;
   Background background_;
 };

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 namespace collgpu::engine {
 
@@ -15,10 +16,12 @@ class Segment {
 public:
   /// Filled with zeros.
   static Segment create(size_t bytes);
-  /// Throws unless the segment has exactly `bytes`.
+  /// Throws unless the segment has exactly `bytes`, and is private to this user.
   static Segment attach(int id, size_t bytes);
+  static bool exists(int id);
 
   [[nodiscard]] int id() const { return id_; }
+  [[nodiscard]] size_t bytes() const { return bytes_; }
   template <class T = std::byte> [[nodiscard]] T* data() const {
     return static_cast<T*>(data_.get());
   }
@@ -28,10 +31,30 @@ private:
     void operator()(void* data) const;
   };
 
-  explicit Segment(int id);
+  Segment(int id, size_t bytes);
 
   int id_;
+  size_t bytes_;
   std::unique_ptr<void, Detach> data_;
+};
+
+/// Zeroed bytes within a segment. A node has only 4,096 segments for all its jobs, so small needs
+/// share one. No part is used twice.
+struct Part {
+  struct Place {
+    int id = -1;
+    uint32_t offset = 0;
+  };
+
+  /// Throws if `place` is not that of a part of `bytes`.
+  static Part attach(Place place, size_t bytes);
+
+  Segment segment;
+  Place place;
+
+  template <class T> [[nodiscard]] T* data() const {
+    return reinterpret_cast<T*>(segment.data() + place.offset);
+  }
 };
 
 /// Segments that stay attached until the end, shared among communicators. An id is not reused
@@ -40,10 +63,13 @@ class Segments {
 public:
   const Segment& create(size_t bytes);
   const Segment& attach(int id, size_t bytes);
+  Part create_part(size_t bytes);
 
 private:
   std::mutex mutex_;
   std::map<int, Segment> attached_;
+  std::optional<Segment> divided_; ///< Where the next part comes from.
+  size_t undivided_bytes_ = 0;
 };
 
 /// Equal in processes that can share segments.

@@ -13,7 +13,9 @@ struct Introduction {
 
 struct Contact {
   Network::Card card;
-  int control_id;  ///< From the first rank of each node.
+  Part::Place control; ///< From the first rank of each node.
+  int host_scratch_id;
+  int presence_id;
   float lane_rate; ///< Zero if there is no RDMA.
   float node_rate;
   bool has_switch;
@@ -42,15 +44,15 @@ void require_same(const Introduction& first, const Introduction& mine, int rank)
 }
 
 /// Starts UCX on the NICs of the rank's GPU.
-void describe_network(Process& process, const device::Pointer& buffer, Contact& contact) {
-  const std::shared_ptr<device::Gpu> gpu = process.gpus().find(buffer);
+void describe_network(Process& process, const device::Gpu* gpu, Contact& contact) {
   std::optional<device::ContextScope> scope;
-  if (gpu) {
+  if (gpu != nullptr) {
     scope.emplace(gpu->context());
   }
-  contact.card.address_bytes = static_cast<uint32_t>(process.worker(gpu.get()).address().size());
+  contact.card.address_bytes = static_cast<uint32_t>(process.worker(gpu).address().size());
   const hier::Topology& topology = process.topology();
-  const std::optional<int> index = gpu ? topology.find_gpu(gpu->bus_id().data()) : std::nullopt;
+  const std::optional<int> index =
+      gpu != nullptr ? topology.find_gpu(gpu->bus_id().data()) : std::nullopt;
   const double any_nic = topology.nics.empty() ? 0 : topology.nics[0].rate;
   contact.lane_rate = static_cast<float>(index ? topology.network_rate(*index) : any_nic);
   contact.has_switch = topology.has_switch();
@@ -82,6 +84,41 @@ template <class Step> auto gather_unless_failed(Process& process, Bootstrap& boo
   return values;
 }
 
+/// Every round needs all the ranks, so one that stays outside MPI for long uses up only one.
+bool prove_network(Process& process, Bootstrap& bootstrap, Network& network, const Waiter& waiter) {
+  constexpr int kRounds = 30;
+  const auto start = [&] {
+    network.start_proof();
+    return char{};
+  };
+  std::optional<std::vector<char>> waiting = gather_unless_failed(process, bootstrap, start);
+  for (int round = 1; waiting; ++round) {
+    waiting = gather_unless_failed(process, bootstrap, [&] {
+      const std::optional<int> peer = network.await_proof(waiter);
+      if (peer && round == kRounds) {
+        throw std::runtime_error("no UCX message got through to or from rank " +
+                                 std::to_string(*peer));
+      }
+      return static_cast<char>(peer.has_value());
+    });
+    if (waiting && std::count(waiting->begin(), waiting->end(), 1) == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Of the slowest network that any rank has.
+hier::Machine common_machine(const std::vector<Contact>& contacts) {
+  Contact slowest = contacts.front();
+  for (const Contact& contact : contacts) {
+    slowest.lane_rate = std::min(slowest.lane_rate, contact.lane_rate);
+    slowest.has_switch &= contact.has_switch;
+    slowest.node_rate = std::min(slowest.node_rate, contact.node_rate);
+  }
+  return hier::Machine::with(slowest.lane_rate, slowest.node_rate, slowest.has_switch);
+}
+
 } // namespace
 
 std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap, hier::Forced algorithm,
@@ -104,20 +141,26 @@ std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap, hier::
   const size_t control_bytes = ControlBlock::bytes_for(hierarchy.node_size(node));
   const bool spans_nodes = hierarchy.nodes() > 1;
 
-  std::optional<Segment> control;
+  std::optional<Part> control;
+  TagSpaces::Space tag_space;
   const auto contacts = gather_unless_failed(process, bootstrap, [&] {
     require_same(introductions[0], mine, made.rank);
-    process.lease_workspace()->scratch();
-    if (me == 0) {
-      control = Segment::create(control_bytes);
+    Contact contact{};
+    const Lease<Workspace> workspace = process.lease_workspace();
+    contact.host_scratch_id = workspace->scratch().id();
+    contact.presence_id = process.presence_id();
+    const std::shared_ptr<device::Gpu> gpu = process.gpus().find(buffer);
+    if (gpu) {
+      [[maybe_unused]] const device::Queue& works = workspace->queue(*gpu);
     }
-    Contact contact{{process_key(), process.next_communicator_id(), 0},
-                    control ? control->id() : -1,
-                    0,
-                    0,
-                    true};
+    if (me == 0) {
+      control = process.segments().create_part(control_bytes);
+      contact.control = control->place;
+    }
     if (spans_nodes) {
-      describe_network(process, buffer, contact);
+      tag_space = process.tag_spaces().take();
+      contact.card = {process_key(), *tag_space, 0};
+      describe_network(process, gpu.get(), contact);
     }
     return contact;
   });
@@ -127,32 +170,28 @@ std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap, hier::
 
   if (spans_nodes) {
     std::vector<Network::Card> cards;
-    Contact slowest = contacts->front();
     for (const Contact& contact : *contacts) {
       cards.push_back(contact.card);
-      slowest.lane_rate = std::min(slowest.lane_rate, contact.lane_rate);
-      slowest.has_switch &= contact.has_switch;
-      slowest.node_rate = std::min(slowest.node_rate, contact.node_rate);
     }
-    made.machine = hier::Machine::with(slowest.lane_rate, slowest.node_rate, slowest.has_switch);
-    made.network = std::make_unique<Network>(process, hierarchy, cards, bootstrap);
-    const auto start_proof = [&] {
-      made.network->start_proof();
-      return char{};
-    };
-    if (!gather_unless_failed(process, bootstrap, start_proof)) {
+    made.machine = common_machine(*contacts);
+    made.network =
+        std::make_unique<Network>(process, hierarchy, cards, std::move(tag_space), bootstrap);
+    if (!prove_network(process, bootstrap, *made.network, waiter)) {
+      made.network->retire();
       return std::nullopt;
     }
   }
   const auto connected = gather_unless_failed(process, bootstrap, [&] {
-    if (spans_nodes) {
-      made.network->finish_proof(waiter);
+    std::vector<ControlBlock::Member> members;
+    for (int local_rank = 0; local_rank < hierarchy.node_size(node); ++local_rank) {
+      const int rank = hierarchy.rank_at(node, local_rank);
+      members.push_back({rank, (*contacts)[rank].presence_id});
+      process.segments().attach((*contacts)[rank].host_scratch_id, Workspace::kScratchBytes);
     }
     if (me != 0) {
-      control = Segment::attach((*contacts)[hierarchy.rank_at(node, 0)].control_id, control_bytes);
+      control = Part::attach((*contacts)[members[0].rank].control, control_bytes);
     }
-    made.control =
-        std::make_shared<ControlBlock>(std::move(*control), me, hierarchy.node_size(node));
+    made.control = std::make_shared<ControlBlock>(std::move(*control), me, std::move(members));
     return char{};
   });
   return connected ? std::optional(std::move(made)) : std::nullopt;

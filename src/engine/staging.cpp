@@ -14,6 +14,12 @@ void StandIn::copy(const Side& side, Direction direction, Process& process,
   std::vector<std::byte> unpinned(gpu ? 0 : device::Queue::kBounceBytes);
   const uint64_t bounce = device::as_address(gpu ? queue->bounce_buffer() : unpinned.data());
 
+  // A call that failed may have left copies under way.
+  const auto await_copies = [&] {
+    waiter.until("a copy to or from the GPU", [&] { return !gpu || queue->done(); });
+  };
+  await_copies();
+
   struct Piece {
     Block block;
     hier::Span range;
@@ -34,7 +40,7 @@ void StandIn::copy(const Side& side, Direction direction, Process& process,
       copy_block(block, range, packed, direction, block.where == Where::host ? nullptr : queue,
                  process.environment().settings.most_blocks);
     }
-    waiter.until("a copy to or from the GPU", [&] { return !gpu || queue->done(); });
+    await_copies();
     if (direction == Direction::from_block) {
       copy_stand_ins(Direction::to_block);
     }

@@ -2,22 +2,12 @@
 #pragma once
 
 #include "engine/background.h"
+#include "engine/deadline.h"
 #include "engine/environment.h"
 
-#include <chrono>
 #include <functional>
 
 namespace collgpu::engine {
-
-class Deadline {
-public:
-  explicit Deadline(std::chrono::milliseconds from_now) : end_(Clock::now() + from_now) {}
-  [[nodiscard]] bool passed() const { return Clock::now() > end_; }
-
-private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point end_;
-};
 
 class Waiter {
 public:
@@ -49,9 +39,15 @@ public:
     }
   }
 
-  /// In the background only, with no watch and no timeout.
+  /// With no watch and no timeout.
   void patiently_until(const Background::Condition& is_met) const {
-    background_->suspend_until(is_met);
+    if (in_background()) {
+      background_->suspend_until(is_met);
+      return;
+    }
+    while (!is_met()) {
+      environment_.progress();
+    }
   }
 
 private:

@@ -2,7 +2,6 @@
 
 #include <ucp/api/ucp.h>
 
-#include <atomic>
 #include <stdexcept>
 #include <string>
 
@@ -11,14 +10,14 @@ namespace {
 
 constexpr uint64_t kWholeTag = ~uint64_t{0};
 
-void check(ucs_status_t status, const char* function) {
+void require(ucs_status_t status, const char* function) {
   if (status != UCS_OK) {
     throw std::runtime_error(std::string(function) + " failed: " + ucs_status_string(status));
   }
 }
 
 void* checked(ucs_status_ptr_t request, const char* function) {
-  check(UCS_PTR_IS_ERR(request) ? UCS_PTR_STATUS(request) : UCS_OK, function);
+  require(UCS_PTR_IS_ERR(request) ? UCS_PTR_STATUS(request) : UCS_OK, function);
   return request;
 }
 
@@ -38,22 +37,22 @@ ucp_request_param_t describe(const Message& message) {
 
 ucp_context_h create_context(const std::vector<std::string>& nics) {
   ucp_config_t* read = nullptr;
-  check(ucp_config_read(nullptr, nullptr, &read), "ucp_config_read");
+  require(ucp_config_read(nullptr, nullptr, &read), "ucp_config_read");
   const std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)> config(read, ucp_config_release);
   if (!nics.empty()) {
     std::string devices;
     for (const std::string& nic : nics) {
       devices.append(devices.empty() ? "" : ",").append(nic).append(":1");
     }
-    check(ucp_config_modify(read, "NET_DEVICES", devices.c_str()), "ucp_config_modify");
-    check(ucp_config_modify(read, "MAX_RNDV_RAILS", std::to_string(nics.size()).c_str()),
-          "ucp_config_modify");
+    require(ucp_config_modify(read, "NET_DEVICES", devices.c_str()), "ucp_config_modify");
+    require(ucp_config_modify(read, "MAX_RNDV_RAILS", std::to_string(nics.size()).c_str()),
+            "ucp_config_modify");
   }
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
   parameters.features = UCP_FEATURE_TAG;
   ucp_context_h context = nullptr;
-  check(ucp_init(&parameters, read, &context), "ucp_init");
+  require(ucp_init(&parameters, read, &context), "ucp_init");
   return context;
 }
 
@@ -62,7 +61,7 @@ ucp_worker_h create_worker(ucp_context_h context) {
   parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
   parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;
   ucp_worker_h worker = nullptr;
-  check(ucp_worker_create(context, &parameters, &worker), "ucp_worker_create");
+  require(ucp_worker_create(context, &parameters, &worker), "ucp_worker_create");
   return worker;
 }
 
@@ -72,7 +71,7 @@ DeviceMemory::DeviceMemory(Worker& worker, void* data, size_t bytes) : worker_(w
   const std::scoped_lock lock(worker.mutex_);
   ucp_context_attr_t known{};
   known.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES;
-  check(ucp_context_query(worker.context_.get(), &known), "ucp_context_query");
+  require(ucp_context_query(worker.context_.get(), &known), "ucp_context_query");
   if ((known.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) == 0) {
     throw std::runtime_error("this UCX is built without CUDA, or UCX_TLS leaves out cuda_copy");
   }
@@ -82,7 +81,7 @@ DeviceMemory::DeviceMemory(Worker& worker, void* data, size_t bytes) : worker_(w
   parameters.address = data;
   parameters.length = bytes;
   parameters.memory_type = UCS_MEMORY_TYPE_CUDA;
-  check(ucp_mem_map(worker.context_.get(), &parameters, &handle_), "ucp_mem_map");
+  require(ucp_mem_map(worker.context_.get(), &parameters, &handle_), "ucp_mem_map");
 }
 
 DeviceMemory::~DeviceMemory() {
@@ -100,8 +99,18 @@ bool Transfer::done() {
     return false;
   }
   ucp_request_free(request_.release());
-  check(status, function_);
+  require(status, function_);
   return true;
+}
+
+bool Transfer::cancel_unless_matched() {
+  if (!request_) {
+    return false;
+  }
+  Worker& worker = *request_.get_deleter().worker;
+  const std::scoped_lock lock(worker.mutex_);
+  ucp_request_cancel(worker.worker_.get(), request_.get());
+  return ucp_request_check_status(request_.get()) == UCS_ERR_CANCELED;
 }
 
 void Transfer::Abandon::operator()(void* request) const {
@@ -110,16 +119,12 @@ void Transfer::Abandon::operator()(void* request) const {
   ucp_request_free(request);
 }
 
-void Peer::check() const {
-  ucx::check(static_cast<ucs_status_t>(status_.load()), "the UCX connection to another node");
-}
-
 Worker::Worker(const std::vector<std::string>& nics)
     : context_(create_context(nics), ucp_cleanup),
       worker_(create_worker(context_.get()), ucp_worker_destroy) {
   ucp_address_t* address = nullptr;
   size_t length = 0;
-  check(ucp_worker_get_address(worker_.get(), &address, &length), "ucp_worker_get_address");
+  require(ucp_worker_get_address(worker_.get(), &address, &length), "ucp_worker_get_address");
   const auto* bytes = reinterpret_cast<const std::byte*>(address);
   address_.assign(bytes, bytes + length);
   ucp_worker_release_address(worker_.get(), address);
@@ -153,6 +158,9 @@ Peer& Worker::peer(uint64_t process_id, std::span<const std::byte> address) {
 }
 
 void Worker::connect(Peer& peer) {
+  if (peer.endpoint_ != nullptr) {
+    return;
+  }
   ucp_ep_params_t parameters{};
   parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                           UCP_EP_PARAM_FIELD_ERR_HANDLER;
@@ -162,19 +170,25 @@ void Worker::connect(Peer& peer) {
                               static_cast<Peer*>(failed)->status_ = status;
                             },
                             &peer};
-  check(ucp_ep_create(worker_.get(), &parameters, &peer.endpoint_), "ucp_ep_create");
+  require(ucp_ep_create(worker_.get(), &parameters, &peer.endpoint_), "ucp_ep_create");
 }
 
-Transfer Worker::send(Peer& peer, uint64_t tag, Message message) {
+void Worker::check(Peer& peer) {
   const std::scoped_lock lock(mutex_);
-  if (peer.endpoint_ == nullptr) {
-    connect(peer);
+  connect(peer);
+  if (peer.status_ != UCS_OK) {
+    throw std::runtime_error(ucs_status_string(static_cast<ucs_status_t>(peer.status_)));
   }
+}
+
+Transfer Worker::send(Peer& peer, uint64_t tag, Message message, bool confirmed) {
+  const std::scoped_lock lock(mutex_);
+  connect(peer);
   const ucp_request_param_t parameters = describe(message);
-  const char* function = "ucp_tag_send_nbx";
+  const auto start = confirmed ? ucp_tag_send_sync_nbx : ucp_tag_send_nbx;
+  const char* function = confirmed ? "ucp_tag_send_sync_nbx" : "ucp_tag_send_nbx";
   return {*this,
-          checked(ucp_tag_send_nbx(peer.endpoint_, message.data, message.bytes, tag, &parameters),
-                  function),
+          checked(start(peer.endpoint_, message.data, message.bytes, tag, &parameters), function),
           function};
 }
 
@@ -189,10 +203,10 @@ Transfer Worker::receive(uint64_t tag, Message message) {
           function};
 }
 
-bool Worker::has_message(uint64_t tag) {
+bool Worker::has_message(uint64_t tag, uint64_t mask) {
   const std::scoped_lock lock(mutex_);
   ucp_tag_recv_info_t info{};
-  return ucp_tag_probe_nb(worker_.get(), tag, kWholeTag, 0, &info) != nullptr;
+  return ucp_tag_probe_nb(worker_.get(), tag, mask, 0, &info) != nullptr;
 }
 
 unsigned Worker::progress() {

@@ -1,7 +1,6 @@
 // The process's own UCP context and worker, apart from any that Open MPI has.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -47,6 +46,8 @@ class Transfer {
 public:
   /// Throws if the transfer has failed.
   bool done();
+  /// For a receive. True if no message had begun to arrive.
+  bool cancel_unless_matched();
 
 private:
   friend class Worker;
@@ -62,18 +63,13 @@ private:
   const char* function_;
 };
 
-/// Another process. The connection is made by the first send, and shared among communicators.
+/// Another process. The connection is made on demand, and shared among communicators.
 class Peer {
   friend class Worker;
 
-public:
-  /// Throws if UCX has reported the connection as lost.
-  void check() const;
-
-private:
   std::vector<std::byte> address_;
   ucp_ep* endpoint_ = nullptr;
-  std::atomic<int> status_ = 0;
+  int status_ = 0; ///< UCX sets it during progress.
 };
 
 /// Any thread may call any function.
@@ -88,9 +84,13 @@ public:
   [[nodiscard]] std::span<const std::byte> address() const { return address_; }
   Peer& peer(uint64_t process_id, std::span<const std::byte> address);
 
-  Transfer send(Peer& peer, uint64_t tag, Message message);
+  /// Throws if the peer is lost. UCX tells that only of a connection, so this makes one.
+  void check(Peer& peer);
+
+  /// A `confirmed` send is done only once its receive has begun.
+  Transfer send(Peer& peer, uint64_t tag, Message message, bool confirmed);
   Transfer receive(uint64_t tag, Message message);
-  [[nodiscard]] bool has_message(uint64_t tag);
+  [[nodiscard]] bool has_message(uint64_t tag, uint64_t mask);
   /// Does nothing if another thread is in UCX. Gives the number of events.
   unsigned progress();
 

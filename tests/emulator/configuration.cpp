@@ -1,20 +1,32 @@
 #include "tests/emulator/configuration.h"
 
-#include <atomic>
 #include <cstdlib>
 #include <iostream>
 
 namespace emulator {
 namespace {
 
-std::string setting(const char* name, const char* otherwise) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : otherwise;
+int node_gpus() { return std::stoi(setting("EMULATED_GPUS", "1")); }
+
+int only_visible() {
+  static const int gpu = std::stoi(setting("CUDA_VISIBLE_DEVICES", "-1"));
+  return gpu;
 }
 
 } // namespace
 
-int gpu_count() { return std::stoi(setting("EMULATED_GPUS", "1")); }
+std::string setting(const char* name, const char* otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != 0 ? value : otherwise;
+}
+
+int gpu_count() { return only_visible() == -1 ? node_gpus() : 1; }
+
+int node_gpu(int ordinal) { return only_visible() == -1 ? ordinal : only_visible(); }
+
+size_t memory_bytes() { return std::stoull(setting("EMULATED_MEMORY", "8589934592")); }
+
+bool launches_block() { return setting("CUDA_LAUNCH_BLOCKING", "0") == "1"; }
 
 bool under_mps() { return setting("EMULATED_MPS", "0") == "1"; }
 
@@ -31,18 +43,10 @@ std::string bus_id_of(int device) {
 
 char link_between(int from, int to) {
   const std::string matrix = setting("EMULATED_P2P", "");
-  return matrix.empty() ? '1' : matrix.at(from * (gpu_count() + 1) + to);
-}
-
-bool should_fail(const std::string& function) {
-  static const std::string wanted = setting("EMULATED_FAIL", "");
-  static const std::string rank = setting("OMPI_COMM_WORLD_RANK", "0");
-  static std::atomic<int> calls = 0;
-  if (wanted.empty()) {
-    return false;
+  if (only_visible() != -1 && from != to) {
+    return '0';
   }
-  const std::string prefix = function + ':' + rank + ':';
-  return wanted.starts_with(prefix) && ++calls >= std::stoi(wanted.substr(prefix.size()));
+  return matrix.empty() ? '1' : matrix.at(from * (node_gpus() + 1) + to);
 }
 
 void fault(const std::string& what) {

@@ -1,6 +1,7 @@
 // The part of the CUDA driver's interface that the product and its tests use.
 #include "device/pointer.h"
 #include "tests/emulator/configuration.h"
+#include "tests/emulator/failures.h"
 #include "tests/emulator/kernels.h"
 #include "tests/emulator/memory.h"
 #include "tests/emulator/stream.h"
@@ -28,7 +29,6 @@ struct CUevent_st {
 namespace {
 
 constexpr int kMultiprocessors = 12;
-constexpr size_t kMemoryBytes = size_t{4} << 30;
 
 std::atomic<bool> initialised = false;
 std::mutex reset_mutex;
@@ -42,11 +42,7 @@ Stream& stream_of(CUstream stream) {
   return is_default ? *current()->default_stream : *reinterpret_cast<Stream*>(stream);
 }
 
-/// Runs the body of a function that needs a context.
-template <class Body> CUresult in_context(const char* function, Body body) {
-  if (current() == nullptr) {
-    return CUDA_ERROR_INVALID_CONTEXT;
-  }
+template <class Body> CUresult fallible(const char* function, Body body) {
   if (should_fail(function)) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
@@ -58,13 +54,33 @@ template <class Body> CUresult in_context(const char* function, Body body) {
   }
 }
 
+/// Runs the body of a function that needs a context.
+template <class Body> CUresult in_context(const char* function, Body body) {
+  return current() == nullptr ? CUDA_ERROR_INVALID_CONTEXT : fallible(function, body);
+}
+
+/// A driver that cannot say or set the context has lost it, and its mappings with it.
+template <class Body> CUresult switching_context(const char* function, Body body) {
+  const CUresult result = fallible(function, body);
+  if (result != CUDA_SUCCESS) {
+    disown_imports();
+  }
+  return result;
+}
+
+bool has_room(size_t bytes) { return device_bytes_in_use() + bytes <= memory_bytes(); }
+
 template <class T, class Value> CUresult give(T* result, Value value) {
   *result = static_cast<T>(value);
   return CUDA_SUCCESS;
 }
 
 CUresult allocate_as(const char* function, Kind kind, CUdeviceptr* address, size_t size) {
-  return in_context(function, [&] { *address = allocate(kind, size, current()->device); });
+  return in_context(function, [&] {
+    return kind == Kind::pinned || has_room(size)
+               ? give(address, allocate(kind, size, current()->device))
+               : CUDA_ERROR_OUT_OF_MEMORY;
+  });
 }
 
 void describe(const Region& region, uint64_t address, CUpointer_attribute attribute, void* value) {
@@ -130,18 +146,21 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice) {
   return CUDA_SUCCESS;
 }
 CUresult cuDeviceGetPCIBusId(char* text, int length, CUdevice device) {
-  std::strncpy(text, bus_id_of(device).c_str(), length - 1);
-  return CUDA_SUCCESS;
+  return fallible("cuDeviceGetPCIBusId",
+                  [&] { std::strncpy(text, bus_id_of(node_gpu(device)).c_str(), length - 1); });
 }
 CUresult cuDeviceCanAccessPeer(int* can, CUdevice from, CUdevice to) {
-  return give(can, link_between(from, to) != '0');
+  return give(can, link_between(node_gpu(from), node_gpu(to)) != '0');
 }
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
   *uuid = {};
   gethostname(&uuid->bytes[1], sizeof uuid->bytes - 1);
-  return give(&uuid->bytes[0], device);
+  return fallible("cuDeviceGetUuid", [&] { return give(&uuid->bytes[0], node_gpu(device)); });
 }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  if (should_fail("cuDeviceGetAttribute")) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
   switch (attribute) {
   case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
     return give(value, kMultiprocessors);
@@ -158,7 +177,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   if (primary.default_stream == nullptr) {
     primary = {device, new Stream};
   }
-  return give(context, &primary);
+  return fallible("cuDevicePrimaryCtxRetain", [&] { *context = &primary; });
 }
 CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }
 CUresult cuDevicePrimaryCtxReset(CUdevice device) {
@@ -170,20 +189,22 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* activ
   *flags = 0;
   return give(active, contexts.at(device).default_stream != nullptr);
 }
-CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, current()); }
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return switching_context("cuCtxGetCurrent", [&] { *context = current(); });
+}
 CUresult cuCtxSetCurrent(CUcontext context) {
   context_stack.assign(context != nullptr ? 1 : 0, context);
   return CUDA_SUCCESS;
 }
 CUresult cuCtxPushCurrent(CUcontext context) {
-  context_stack.push_back(context);
-  return CUDA_SUCCESS;
+  return switching_context("cuCtxPushCurrent", [&] { context_stack.push_back(context); });
 }
 CUresult cuCtxPopCurrent(CUcontext* context) {
   *context = current();
   context_stack.pop_back();
   return CUDA_SUCCESS;
 }
+CUresult cuCtxSynchronize() { return in_context("cuCtxSynchronize", Stream::synchronise_all); }
 CUresult cuCtxGetDevice(CUdevice* device) {
   return in_context("cuCtxGetDevice", [&] { *device = current()->device; });
 }
@@ -195,15 +216,16 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
   if (!initialised) {
     return CUDA_ERROR_NOT_INITIALIZED;
   }
-  const Region region = find_region(address).value_or(Region{});
-  for (unsigned i = 0; i < count; ++i) {
-    describe(region, address, attributes[i], values[i]);
-  }
-  return CUDA_SUCCESS;
+  return fallible("cuPointerGetAttributes", [&] {
+    const Region region = find_region(address).value_or(Region{});
+    for (unsigned i = 0; i < count; ++i) {
+      describe(region, address, attributes[i], values[i]);
+    }
+  });
 }
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
-  *total = kMemoryBytes;
-  return give(free, kMemoryBytes - device_bytes_in_use());
+  *total = memory_bytes();
+  return give(free, memory_bytes() - device_bytes_in_use());
 }
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
   return allocate_as("cuMemAlloc", Kind::plain, address, size);
@@ -219,6 +241,7 @@ CUresult cuMemHostAlloc(void** host, size_t size, unsigned) {
 }
 CUresult cuMemFree(CUdeviceptr address) {
   announce_free(address);
+  Stream::synchronise_all();
   release(address);
   return CUDA_SUCCESS;
 }
@@ -263,27 +286,27 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigne
                     [&] { return import_region(handle, current()->device, address); });
 }
 CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
-  return in_context("cuIpcCloseMemHandle", [&] {
-    // Another thread may have reset the device since the caller looked.
-    const std::scoped_lock lock(reset_mutex);
-    const std::optional<Region> region = find_region(address);
-    if (!region || region->kind != Kind::imported) {
-      return CUDA_ERROR_INVALID_VALUE;
-    }
-    release(address);
-    return CUDA_SUCCESS;
-  });
+  // Another thread may have reset the device since the caller looked.
+  const std::scoped_lock lock(reset_mutex);
+  const std::optional<Region> region = find_region(address);
+  if (current() == nullptr || !region || region->kind != Kind::imported) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  release(address);
+  return CUDA_SUCCESS;
 }
 
 // Streams and their work
 
 CUresult cuCtxGetStreamPriorityRange(int* lowest, int* highest) {
   *lowest = 0;
-  return give(highest, -1);
+  return fallible("cuCtxGetStreamPriorityRange", [&] { *highest = -1; });
 }
 CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) {
-  return in_context("cuStreamCreateWithPriority",
-                    [&] { *stream = reinterpret_cast<CUstream>(new Stream); });
+  return in_context("cuStreamCreateWithPriority", [&] {
+    return has_room(1 << 20) ? give(stream, reinterpret_cast<CUstream>(new Stream))
+                             : CUDA_ERROR_OUT_OF_MEMORY;
+  });
 }
 CUresult cuStreamDestroy(CUstream) { return CUDA_SUCCESS; }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return CUDA_SUCCESS; }
@@ -334,19 +357,24 @@ CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t size, 
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void*) {
-  return in_context("cuModuleLoadData", [&] { *module = nullptr; });
+  return in_context("cuModuleLoadData", [&] {
+    Stream::synchronise_all();
+    *module = nullptr;
+  });
 }
 CUresult cuModuleUnload(CUmodule) { return CUDA_SUCCESS; }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
   static int fill = 0;
-  return give(function, std::string_view(name) == "collgpu_fill"
-                            ? reinterpret_cast<CUfunction>(&fill)
-                            : reinterpret_cast<CUfunction>(find_kernel(name)));
+  return fallible("cuModuleGetFunction", [&] {
+    *function = std::string_view(name) == "collgpu_fill"
+                    ? reinterpret_cast<CUfunction>(&fill)
+                    : reinterpret_cast<CUfunction>(find_kernel(name));
+  });
 }
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned, unsigned threads,
                         unsigned, unsigned, unsigned, CUstream stream, void** arguments,
                         void** extra) {
-  return in_context("cuLaunchKernel", [&] {
+  const CUresult result = in_context("cuLaunchKernel", [&] {
     if (arguments != nullptr) {
       launch_fill(stream_of(stream), arguments);
       return;
@@ -359,4 +387,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned
     std::memcpy(&argument, extra[1], *static_cast<size_t*>(extra[3]));
     stream_of(stream).add([=] { reinterpret_cast<Kernel>(function)(argument, blocks, threads); });
   });
+  if (result == CUDA_SUCCESS && launches_block()) {
+    stream_of(stream).synchronise();
+  }
+  return result;
 }

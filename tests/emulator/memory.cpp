@@ -11,6 +11,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <utility>
 
 namespace emulator {
 namespace {
@@ -55,7 +56,7 @@ Region add(Region region) {
 }
 
 void remove(const Region& region) {
-  if (region.kind == Kind::imported) {
+  if (region.kind == Kind::imported && !region.disowned) {
     --importers(region);
   }
   if (region.kind != Kind::registered) {
@@ -127,6 +128,15 @@ void release_all(int device) {
   });
 }
 
+void disown_imports() {
+  const std::scoped_lock lock(mutex);
+  for (auto& [address, region] : regions) {
+    if (region.kind == Kind::imported && !std::exchange(region.disowned, true)) {
+      --importers(region);
+    }
+  }
+}
+
 size_t device_bytes_in_use() {
   const std::scoped_lock lock(mutex);
   size_t total = 0;
@@ -137,7 +147,7 @@ size_t device_bytes_in_use() {
 }
 
 CUipcMemHandle export_region(const Region& region) {
-  const Handle handle{getpid(), region.file, region.device, region.size};
+  const Handle handle{getpid(), region.file, node_gpu(region.device), region.size};
   CUipcMemHandle exported{};
   std::memcpy(&exported, &handle, sizeof handle);
   return exported;
@@ -146,7 +156,7 @@ CUipcMemHandle export_region(const Region& region) {
 CUresult import_region(const CUipcMemHandle& exported, int device, CUdeviceptr* address) {
   Handle handle{};
   std::memcpy(&handle, &exported, sizeof handle);
-  const char link = link_between(device, handle.device);
+  const char link = link_between(node_gpu(device), handle.device);
   if (link == '0' || handle.process == getpid()) {
     return link == '0' ? CUDA_ERROR_PEER_ACCESS_UNSUPPORTED : CUDA_ERROR_INVALID_CONTEXT;
   }

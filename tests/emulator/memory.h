@@ -20,6 +20,7 @@ struct Region {
   int device = 0;
   uint64_t id = 0;
   int file = -1;
+  bool disowned = false;
 
   [[nodiscard]] bool holds(uint64_t first, size_t length) const {
     return first >= address && first + length <= address + size;
@@ -37,6 +38,8 @@ uint64_t adopt(Kind kind, uint64_t address, size_t size, int device);
 /// Faults if another process still has the memory mapped.
 void release(uint64_t address);
 void release_all(int device);
+/// From now on, owners may free what this process has mapped.
+void disown_imports();
 size_t device_bytes_in_use();
 
 CUipcMemHandle export_region(const Region& region);

@@ -15,26 +15,37 @@ namespace emulator {
 /// Never destroyed, like the driver's threads.
 class Stream {
 public:
-  Stream() {
+  Stream() : older_(newest.load()) {
+    while (!newest.compare_exchange_weak(older_, this)) {
+    }
     std::thread([this] { serve(); }).detach();
   }
 
   void add(std::function<void()> work) {
     const std::scoped_lock lock(mutex_);
-    ++pending_;
+    ++added_count_;
     work_.push_back(std::move(work));
     added_.notify_one();
   }
 
-  [[nodiscard]] bool idle() const { return pending_ == 0; }
+  [[nodiscard]] bool idle() const { return done_count_ == added_count_; }
 
   void synchronise() const {
-    while (!idle()) {
+    for (const uint64_t added = added_count_; done_count_ < added;) {
       std::this_thread::yield();
     }
   }
 
+  /// As the driver does when it frees memory or loads a module.
+  static void synchronise_all() {
+    for (const Stream* stream = newest; stream != nullptr; stream = stream->older_) {
+      stream->synchronise();
+    }
+  }
+
 private:
+  static inline std::atomic<Stream*> newest = nullptr;
+
   [[noreturn]] void serve() {
     std::minstd_rand random(std::random_device{}());
     for (;;) {
@@ -47,14 +58,16 @@ private:
         std::this_thread::sleep_for(std::chrono::microseconds(random() % 200));
       }
       work();
-      --pending_;
+      ++done_count_;
     }
   }
 
   std::mutex mutex_;
   std::condition_variable added_;
   std::deque<std::function<void()>> work_;
-  std::atomic<int> pending_ = 0;
+  std::atomic<uint64_t> added_count_ = 0;
+  std::atomic<uint64_t> done_count_ = 0;
+  Stream* older_;
 };
 
 } // namespace emulator

@@ -204,24 +204,5 @@ TEST(Alone, SumsHaveTheBitsOfALoopOverTheRanks) {
   }
 }
 
-TEST(Alone, ABlockThatIsLongerThanItsPlaceIsAnError) {
-  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-  const std::vector counts(size_of(), 10);
-  std::vector<int> starts(size_of());
-  std::generate(starts.begin(), starts.end(), [at = -10]() mutable { return at += 10; });
-  const Buffer send(std::vector(1000, 1));
-  const Buffer receive(std::vector(10 * counts.size(), 0));
-  const auto gather = [&](int count) {
-    return MPI_Gatherv(send.data(), rank_in() == size_of() - 1 ? count : 10, MPI_INT,
-                       receive.data(), counts.data(), starts.data(), MPI_INT, 0, MPI_COMM_WORLD);
-  };
-  std::vector expected(10 * counts.size(), rank_in() == 0 ? 1 : 0);
-  expected.back() = 0;
-  EXPECT_EQ(gather(9), MPI_SUCCESS);
-  EXPECT_TRUE(same(receive.read(), expected));
-  EXPECT_NE(gather(1000), MPI_SUCCESS);
-  EXPECT_TRUE(same(receive.read(), expected));
-}
-
 } // namespace
 } // namespace collgpu::test

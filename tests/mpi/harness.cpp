@@ -58,6 +58,23 @@ void reset_gpu() {
   application_gpu.reset();
 }
 
+size_t free_device_bytes() {
+  size_t free = 0;
+  size_t total = 0;
+  gpu();
+  MPI_Barrier(MPI_COMM_WORLD);
+  COLLGPU_APP_CUDA(cuMemGetInfo, &free, &total);
+  MPI_Barrier(MPI_COMM_WORLD);
+  return free;
+}
+
+size_t counted_processes() { return gpu().name() == "an emulated GPU" ? 1 : size_of(); }
+
+uint64_t setting(const char* name, uint64_t otherwise) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::stoull(text) : otherwise;
+}
+
 void in_two_threads(const std::function<void(int)>& work) {
   CUcontext context = nullptr;
   if (prepared(usual_memory()) != Memory::host) {
@@ -115,7 +132,9 @@ int main(int argc, char** argv) {
   using namespace collgpu::test;
   int threads = 0;
   MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &threads);
-  local_rank = collgpu::tools::find_local_rank();
+  if (setting("COLLGPU_TEST_NO_PRELUDE", 0) == 0) { // Its collectives fail with a bad parameter.
+    local_rank = collgpu::tools::find_local_rank();
+  }
   testing::InitGoogleTest(&argc, argv);
   if (rank_in() != 0) {
     testing::TestEventListeners& listeners = testing::UnitTest::GetInstance()->listeners();

@@ -22,6 +22,14 @@ Memory usual_memory();
 /// Initialises CUDA on first use.
 tools::ApplicationGpu& gpu();
 void reset_gpu();
+/// Collective: on the whole GPU, while no rank allocates or frees.
+size_t free_device_bytes();
+/// Whose memory that counts: one on the emulated GPU, and all on a real one.
+size_t counted_processes();
+
+constexpr size_t kMiB = 1 << 20;
+/// The number in an environment variable.
+uint64_t setting(const char* name, uint64_t otherwise);
 
 /// Runs `work(0)` and `work(1)` at once. Which of them gets the main thread differs between ranks.
 void in_two_threads(const std::function<void(int)>& work);
@@ -125,6 +133,10 @@ class FreshComm {
 public:
   explicit FreshComm(int colour = 0, int key = 0) {
     MPI_Comm_split(MPI_COMM_WORLD, colour, key, &comm_);
+  }
+  [[nodiscard]] MPI_Comm returning_errors() const {
+    MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
+    return comm_;
   }
   ~FreshComm() { MPI_Comm_free(&comm_); }
   FreshComm(const FreshComm&) = delete;

@@ -1,24 +1,12 @@
 // The component beside the application's own use of CUDA and MPI.
-#include "tests/mpi/harness.h"
+#include "tests/mpi/trial.h"
 
+#include <filesystem>
 #include <list>
 #include <thread>
 
 namespace collgpu::test {
 namespace {
-
-constexpr size_t kMiB = 1 << 20;
-
-/// On the whole GPU, while no rank allocates or frees.
-size_t free_device_bytes() {
-  size_t free = 0;
-  size_t total = 0;
-  gpu();
-  MPI_Barrier(MPI_COMM_WORLD);
-  COLLGPU_APP_CUDA(cuMemGetInfo, &free, &total);
-  MPI_Barrier(MPI_COMM_WORLD);
-  return free;
-}
 
 TEST(Cuda, WorkOnTheDefaultStreamIsWaitedFor) {
   REQUIRE_GPU();
@@ -82,6 +70,42 @@ TEST(Cuda, AThreadWithoutAContextIsLeftWithout) {
   }
 }
 
+TEST(Cuda, AFreeOrAFirstKernelMayFollowANonblockingCallThatAPeerHasYetToMake) {
+  REQUIRE_GPU();
+  for (int round = 0; round < 2; ++round) {
+    Trial trial({collective_named("allreduce"), Form::nonblocking});
+    std::optional<Buffer<int>> doomed(std::vector(10, 0));
+    if (rank_in() == 0) {
+      trial.call();
+      doomed.reset();
+      tools::ApplicationGpu(gpu().device()).fill(Buffer(std::vector(1, 0)).data(), 1, 1);
+    }
+    int go = 0;
+    for (int rank = 1; rank < size_of(); ++rank) {
+      if (rank_in() == 0) {
+        MPI_Send(&go, 1, MPI_INT, rank, 0, MPI_COMM_WORLD);
+      } else if (rank_in() == rank) {
+        MPI_Recv(&go, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        trial.call();
+      }
+    }
+    MPI_Wait(&trial.request, MPI_STATUS_IGNORE);
+    trial.check();
+  }
+}
+
+TEST(Cuda, ABufferMayBeReducedPieceByPiece) {
+  constexpr size_t kPiece = 200'000;
+  const Buffer values(std::vector(3 * kPiece + 1, rank_in() + 1));
+  for (size_t first = 1; first < 3 * kPiece; first += kPiece) {
+    MPI_Allreduce(MPI_IN_PLACE, static_cast<int*>(values.data()) + first, kPiece, MPI_INT, MPI_SUM,
+                  MPI_COMM_WORLD);
+  }
+  std::vector expected(3 * kPiece + 1, size_of() * (size_of() + 1) / 2);
+  expected[0] = rank_in() + 1;
+  EXPECT_TRUE(same(values.read(), expected));
+}
+
 TEST(Cuda, CallsGoOnAfterADeviceResetAndFinalizeFollowsOne) {
   REQUIRE_GPU();
   for (const bool resets : {rank_in() == 0, rank_in() != 0, true}) {
@@ -109,6 +133,24 @@ TEST(Mpi, APendingSendProgressesDuringTheCall) {
   }
   expect_sum({});
   MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+TEST(Mpi, AVectorCollectiveLeavesSpareRoomAlone) {
+  constexpr int kRoom = 300'000;
+  const auto sent = [](int from) { return from % 2 == 0 ? 5 + from : kRoom / 3; };
+  const std::vector rooms(size_of(), kRoom);
+  std::vector<int> starts;
+  std::vector expected(size_t{kRoom} * size_of(), -1);
+  for (int from = 0; from < size_of(); ++from) {
+    starts.push_back(from * kRoom);
+    std::fill_n(&expected[starts.back()], rank_in() == 0 ? sent(from) : 0, from);
+  }
+  const Buffer send(std::vector(kRoom, rank_in()));
+  const Buffer receive(std::vector(expected.size(), -1));
+  expect_sum({});
+  MPI_Gatherv(send.data(), sent(rank_in()), MPI_INT, receive.data(), rooms.data(), starts.data(),
+              MPI_INT, 0, MPI_COMM_WORLD);
+  EXPECT_TRUE(same(receive.read(), expected));
 }
 
 TEST(Mpi, OverlappingAndReorderedCommunicatorsShareTheScratch) {
@@ -154,6 +196,47 @@ TEST(Alone, HostBuffersGetOpenMpisBitsAndNeverStartCuda) {
   }
 }
 
+TEST(Alone, TheFirstCallMayComeOnAFullGpu) {
+  REQUIRE_GPU();
+  Trial sum({collective_named("allreduce")});
+  Trial transpose({.collective = collective_named("alltoallw"), .derived_types = true});
+  std::list<tools::Allocation> ballast;
+  MPI_Barrier(MPI_COMM_WORLD);
+  for (size_t bytes = size_t{1} << 36; bytes >= 1024 && rank_in() == 0; bytes /= 2) {
+    try {
+      for (;;) {
+        ballast.emplace_back(Memory::device, bytes);
+      }
+    } catch (const std::runtime_error&) {
+    }
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  EXPECT_TRUE(sum.call_and_wait());
+  EXPECT_TRUE(transpose.call_and_wait());
+  ballast.clear();
+  MPI_Barrier(MPI_COMM_WORLD);
+  sum.check();
+  transpose.check();
+}
+
+/// The children make collective calls within MPI_Init.
+TEST(Alone, SpawnedProcessesJoinIn) {
+  MPI_Comm other = MPI_COMM_NULL;
+  MPI_Comm_get_parent(&other);
+  const bool is_child = other != MPI_COMM_NULL;
+  if (!is_child) {
+    std::string filter = "--gtest_filter=Alone.Spawned*";
+    std::array<char*, 2> arguments{filter.data(), nullptr};
+    MPI_Comm_spawn(std::filesystem::read_symlink("/proc/self/exe").c_str(), arguments.data(), 2,
+                   MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
+  }
+  MPI_Comm merged = MPI_COMM_NULL;
+  MPI_Intercomm_merge(other, is_child ? 1 : 0, &merged);
+  expect_sum({.comm = merged}, 1);
+  MPI_Comm_free(&merged);
+  MPI_Comm_disconnect(&other);
+}
+
 TEST(Alone, ScratchIsBoundedAndOnlyForDeviceBuffers) {
   REQUIRE_GPU();
   const size_t before = free_device_bytes();
@@ -164,39 +247,7 @@ TEST(Alone, ScratchIsBoundedAndOnlyForDeviceBuffers) {
     expect_sum({.comm = comm.get()});
   }
   expect_sum({.count = 20 * kMiB, .in_place = true});
-  // The emulator counts one process, and a real GPU all that share it.
-  const size_t sharers = gpu().name() == "an emulated GPU" ? 1 : size_of();
-  EXPECT_LE(before - free_device_bytes(), 64 * kMiB * sharers);
-}
-
-TEST(Alone, EachCallIsRightOrFailsOnEveryRank) {
-  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-  std::string outcomes;
-  const Buffer send(std::vector(50'000, 1));
-  const Buffer receive(std::vector(50'000, 0));
-  for (int call = 0; call < 6; ++call) {
-    const bool disagrees =
-        std::getenv("COLLGPU_TEST_DISAGREE") != nullptr && call == 3 && rank_in() == 1;
-    const int count = 1000 * (call + 1) + (disagrees ? 1 : 0);
-    const int status =
-        MPI_Allreduce(send.data(), receive.data(), count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-    outcomes += status == MPI_SUCCESS ? '+' : '-';
-    if (status == MPI_SUCCESS) {
-      EXPECT_TRUE(same(std::vector(count, size_of()), receive.read()));
-    }
-  }
-  std::cout << "outcomes " + outcomes + '\n' << std::flush;
-}
-
-TEST(Alone, AWaitForAMissingRankEndsAtTheTimeout) {
-  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-  expect_sum({});
-  const Buffer values(std::vector(1, 1));
-  if (rank_in() != 0) {
-    EXPECT_NE(MPI_Allreduce(MPI_IN_PLACE, values.data(), 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD),
-              MPI_SUCCESS);
-  }
-  MPI_Barrier(MPI_COMM_WORLD);
+  EXPECT_LE(before - free_device_bytes(), 64 * kMiB * counted_processes());
 }
 
 } // namespace

@@ -5,32 +5,9 @@
 namespace collgpu::test {
 namespace {
 
-uint64_t setting(const char* name, uint64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::stoull(text) : otherwise;
-}
-
-class Property : public testing::Test {
+class Property : public testing::Test, protected Dice {
 protected:
-  template <class List> auto pick(const List& list) { return list[random() % std::size(list)]; }
-  bool one_in(uint64_t cases) { return random() % cases == 0; }
-
-  Terms draw(MPI_Comm comm, Form form) {
-    // Nothing, primes, and either side of a vector, a row, a slice and a tile.
-    constexpr std::array<size_t, 16> kCounts{0,   1,   2,   3,   4,    5,    13,   97,
-                                             127, 128, 129, 513, 1021, 4096, 8191, 16385};
-    return {.collective = &tools::collectives()[random() % tools::collectives().size()],
-            .form = form,
-            .comm = comm,
-            .count = one_in(25) ? 70'001 : pick(kCounts),
-            .root = static_cast<int>(random() % size_of(comm)),
-            .in_place = one_in(3),
-            .reduction = &reductions()[random() % reductions().size()],
-            .derived_types = one_in(3),
-            .any_memory = one_in(4),
-            .unaligned = one_in(3),
-            .seed = random() % (1 << 20)};
-  }
+  Property() : Dice(setting("COLLGPU_TEST_SEED", 1)) {}
 
   /// Each rank in an order and a way of its own.
   void complete(std::list<Trial>& trials) {
@@ -90,7 +67,6 @@ protected:
     }
   }
 
-  std::mt19937_64 random{setting("COLLGPU_TEST_SEED", 1)};
   std::mt19937_64 own{random() + rank_in()};
   const uint64_t total = setting("COLLGPU_TEST_TRIALS", 240);
 };

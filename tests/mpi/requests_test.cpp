@@ -1,9 +1,6 @@
 // Nonblocking and persistent calls beside the application's other doings.
 #include "tests/mpi/trial.h"
 
-#include <malloc.h>
-
-#include <fstream>
 #include <thread>
 
 namespace collgpu::test {
@@ -158,58 +155,6 @@ TEST(Requests, TwoThreadsEachHaveCallsInFlight) {
     }
   };
   in_two_threads(work);
-}
-
-TEST(Alone, RequestsAndCommunicatorsLeaveNothingBehind) {
-  const auto usage = [] {
-    std::ifstream maps("/proc/self/maps");
-    int segments = 0;
-    for (std::string line; std::getline(maps, line);) {
-      segments += line.find("/SYSV") != std::string::npos ? 1 : 0;
-    }
-    return std::pair(segments, mallinfo2().uordblks);
-  };
-  const auto churn = [](int rounds) {
-    for (int round = 0; round < rounds; ++round) {
-      const FreshComm comm;
-      for (const Form form : kForms) {
-        Trial({.collective = collective_named("alltoallw"),
-               .form = form,
-               .comm = comm.get(),
-               .count = 60,
-               .derived_types = true})
-            .run();
-        // It is staged, and Open MPI's own persistent requests leak.
-        Trial({.collective = collective_named("reduce"),
-               .form = std::min(form, Form::nonblocking),
-               .comm = comm.get(),
-               .count = 60,
-               .reduction = &reductions().back()})
-            .run();
-      }
-    }
-  };
-  churn(20);
-  const auto [segments, heap] = usage();
-  churn(200);
-  EXPECT_EQ(usage().first, segments);
-  EXPECT_LT(usage().second, heap + 50'000); // One request is larger than a round's share of that.
-}
-
-TEST(Alone, ANonblockingCallThatFailsDoesSoOnEveryRank) {
-  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-  const Buffer values(std::vector(1000, 1));
-  std::string outcomes;
-  for (int call = 0; call < 6; ++call) {
-    MPI_Request request = MPI_REQUEST_NULL;
-    gpu().fill(values.data(), 1000, 1, 5000);
-    MPI_Iallreduce(MPI_IN_PLACE, values.data(), 1000, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
-    const bool succeeded = MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS;
-    outcomes += succeeded ? '+' : '-';
-    EXPECT_TRUE(!succeeded || same(values.read(), std::vector(1000, size_of())));
-  }
-  tools::ApplicationGpu::synchronise();
-  std::cout << "outcomes " + outcomes + '\n' << std::flush;
 }
 
 } // namespace

@@ -20,6 +20,23 @@ const Collective* collective_named(std::string_view name) {
   return &*std::find_if(all.begin(), all.end(), [&](auto& row) { return row.name == name; });
 }
 
+Terms Dice::draw(MPI_Comm comm, Form form) {
+  // Nothing, primes, and either side of a vector, a row, a slice and a tile.
+  constexpr std::array<size_t, 16> kCounts{0,   1,   2,   3,   4,    5,    13,   97,
+                                           127, 128, 129, 513, 1021, 4096, 8191, 16385};
+  return {.collective = &tools::collectives()[random() % tools::collectives().size()],
+          .form = form,
+          .comm = comm,
+          .count = one_in(25) ? 70'001 : pick(kCounts),
+          .root = static_cast<int>(random() % size_of(comm)),
+          .in_place = one_in(3),
+          .reduction = &reductions()[random() % reductions().size()],
+          .derived_types = one_in(3),
+          .any_memory = one_in(4),
+          .unaligned = one_in(3),
+          .seed = random() % (1 << 20)};
+}
+
 void complete(const Collective& collective, const tools::Arguments& arguments, Form form) {
   MPI_Request request = MPI_REQUEST_NULL;
   EXPECT_EQ(collective.call(arguments, form, &request), MPI_SUCCESS);
@@ -255,12 +272,14 @@ void Trial::check() const {
   EXPECT_TRUE(same(input_.memory->read(), input_.after)) << "the input changed: " << description();
 }
 
+bool Trial::call_and_wait() {
+  return collective_.call(arguments_, terms_.form, &request) == MPI_SUCCESS &&
+         (terms_.form != Form::persistent || MPI_Start(&request) == MPI_SUCCESS) &&
+         MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS;
+}
+
 void Trial::run() {
-  call();
-  if (terms_.form == Form::persistent) {
-    MPI_Start(&request);
-  }
-  EXPECT_EQ(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_SUCCESS);
+  EXPECT_TRUE(call_and_wait()) << description();
   check();
 }
 

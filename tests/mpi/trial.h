@@ -38,6 +38,17 @@ void complete(const Collective& collective, const tools::Arguments& arguments, F
 /// Four calls of each collective on host memory, after which its next three are staged.
 void pass_early_votes(MPI_Comm comm, Form form);
 
+/// Gives the same on all ranks.
+struct Dice {
+  explicit Dice(uint64_t seed) : random(seed) {}
+
+  template <class List> auto pick(const List& list) { return list[random() % std::size(list)]; }
+  bool one_in(uint64_t cases) { return random() % cases == 0; }
+  Terms draw(MPI_Comm comm, Form form);
+
+  std::mt19937_64 random;
+};
+
 class Trial {
 public:
   explicit Trial(const Terms& terms);
@@ -51,7 +62,9 @@ public:
   void refill();
   /// Checks every byte of both buffers.
   void check() const;
-  /// All of it, for any form.
+  /// For any form. False after an MPI error.
+  [[nodiscard]] bool call_and_wait();
+  /// All of it.
   void run();
 
   MPI_Request request = MPI_REQUEST_NULL;

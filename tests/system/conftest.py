@@ -13,6 +13,8 @@ def pytest_addoption(parser):
     parser.addoption("--build", default="build", help="folder built by scripts/build --tests")
     parser.addoption("--gpu", action="store_true", help="use the real GPU, not the emulated one")
     parser.addoption("--ucx-with-cuda", help="library folder of a UCX built with CUDA, for --gpu")
+    parser.addoption("--soak", type=int, default=3000, help="calls in test_soak")
+    parser.addoption("--site-depth", type=int, default=1, help="see test_every_failure.py")
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +37,7 @@ def real(launcher):
     return launcher
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     """The state folder of five nodes in network namespaces."""
     if os.geteuid() != 0 or not shutil.which("ip"):

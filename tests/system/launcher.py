@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +29,7 @@ class Machine:
     hosts: str = ""  # or mpirun's -H for namespace nodes: "n1:2,n2:1"
     mca: dict = field(default_factory=dict)
     env: dict = field(default_factory=dict)
+    env_of: dict = field(default_factory=dict)  # more of it, by rank
 
 
 @dataclass
@@ -50,6 +52,12 @@ class Result:
     def paths(self, detail, collective="allreduce"):
         return {path for path, its_detail in self.report_of(collective) if its_detail == detail}
 
+    def outcomes(self, ranks):
+        """The different ones that the ranks printed. See tests/mpi/failing_test.cpp."""
+        found = re.findall(r"outcomes ([+-]+)", self.output)
+        assert len(found) == ranks, self.output
+        return set(found)
+
     def succeeded(self):
         assert self.status == 0, self.output
         return self
@@ -59,6 +67,13 @@ class Result:
             r"coll-gpu[ :][a-z ]*(could not|found|failed)|UCX +(ERROR|WARN)", self.output
         ), self.output
         return self.succeeded()
+
+
+def isolated(before="", after=""):
+    """For `around`: shared memory and mounts of the job's own, with shell commands around it."""
+    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+    script = f'{before or ":"} && "$@"; status=$?; {after or ":"}; exit $status'
+    return ["unshare", "--ipc", "--mount", *as_root, "sh", "-c", script, "-"]
 
 
 @dataclass
@@ -82,10 +97,11 @@ class Launcher:
         program = [self.build / "tests/mpi_tests", f"--gtest_filter={only}", "--gtest_color=no"]
         return self.run(machine, [*wrapper, self.collgpu, "exec", *program], **options)
 
-    def run(self, machine, program, rig=None, mpirun=()):
+    def run(self, machine, program, rig=None, mpirun=(), around=(), seconds=240):
+        """`mpirun` holds options for it, and `around` a command that starts it."""
         mca = {"coll_gpu_report": 1, "coll_gpu_timeout": 60} | machine.mca
         env = machine.env | self._gpu_environment(machine, mca)
-        command = ["timeout", "240"]
+        command = [*around, "timeout", seconds]
         if self.real_gpu and machine.mps:
             command.insert(0, RIGS / "with-mps")
         if machine.hosts:
@@ -93,13 +109,17 @@ class Launcher:
             env |= {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "eth0"}
         else:
             command += ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
-            mca |= {"btl": "self,vader", "oob_tcp_if_include": "lo", "pml": "ob1"}
+            mca = {"btl": "self,vader", "oob_tcp_if_include": "lo", "pml": "ob1"} | mca
             if not self.real_gpu:
                 mca["mpi_yield_when_idle"] = 1
         command += ["-np", machine.ranks, *mpirun]
         for name, value in mca.items():
             command += ["--mca", name, value]
         command += ["env", *(f"{name}={value}" for name, value in env.items())]
+        for rank, own in machine.env_of.items():
+            words = shlex.join(f"{name}={value}" for name, value in own.items())
+            script = f'[ "$OMPI_COMM_WORLD_RANK" = {rank} ] && export {words}; exec "$@"'
+            command += ["sh", "-c", script, "-"]
         if machine.nodes:
             command += [RIGS / "loopback-node", machine.nodes]
         done = subprocess.run(
@@ -112,6 +132,9 @@ class Launcher:
         )
         return Result(done.returncode, done.stdout)
 
+    def environment_of(self, machine):
+        return self._gpu_environment(machine, {})
+
     def _gpu_environment(self, machine, mca):
         if machine.gpus == 0:
             return {"COLLGPU_TEST_MEMORY": "host"}
@@ -119,7 +142,7 @@ class Launcher:
             driver = self.build / "tests/emulator/libcuda.so.1"
             env = {"EMULATED_GPUS": machine.gpus, "EMULATED_MPS": int(machine.mps)}
             if machine.ucx_with_cuda:
-                return env | {"LD_PRELOAD": driver}
+                env["LD_PRELOAD"] = driver
             return env | {"LD_LIBRARY_PATH": driver.parent}
 
         if machine.gpus > 1:

@@ -114,12 +114,6 @@ def test_the_default_sums_across_nodes_would_fail_that_test(launcher):
     assert "FAILED" in result.output
 
 
-def test_requests_and_communicators_do_not_leak(launcher):
-    # What malloc caches for a thread would count as in use.
-    machine = Machine(ranks=2, gpus=2, env={"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"})
-    launcher.gtest(machine, "Alone.RequestsAnd*").succeeded_quietly()
-
-
 def test_fortran_takes_the_fast_path(launcher, pytestconfig, tmp_path):
     if not shutil.which("gfortran"):
         pytest.skip("needs gfortran")

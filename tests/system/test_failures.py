@@ -3,16 +3,15 @@
 import re
 
 import pytest
-from launcher import Machine
+from launcher import Machine, isolated
 
 CALLS = "Alone.EachCall*"
 MPI_ERR_ARG = 13
+MPI_ERR_OTHER = 16
 
 
 def outcomes(result, ranks):
-    found = re.findall(r"outcomes ([+-]+)", result.succeeded().output)
-    assert len(found) == ranks, result.output
-    return set(found)
+    return result.succeeded().outcomes(ranks)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +42,7 @@ def test_a_bad_parameter_is_an_mpi_error(launcher, name, value, cause):
     ("machine", "cause", "detail"),
     [
         (
-            Machine(gpus=4, env={"EMULATED_FAIL": "cuMemAlloc:1:3"}),
+            Machine(gpus=4, env={"EMULATED_FAIL": "cuMemAlloc:1:1"}),
             "cuMemAlloc failed with CUDA_ERROR_OUT_OF_MEMORY",
             "through host memory",
         ),
@@ -113,14 +112,55 @@ def test_all_ranks_step_down_together_with_one_notice(emulated, machine, cause, 
 def test_a_failed_cuda_call_is_an_mpi_error_on_every_rank(emulated, machine, failure):
     machine.env["EMULATED_FAIL"] = failure
     result = emulated.gtest(machine, CALLS)
-    assert outcomes(result, machine.ranks) in ({"++----"}, {"------"})
+    # A slow rank may hear of it while still in the call before.
+    assert all(re.fullmatch(r"\+{0,2}-+", found) for found in outcomes(result, machine.ranks))
     assert f"{failure.split(':')[0]} failed with CUDA_ERROR_OUT_OF_MEMORY" in result.output
 
 
-def test_ranks_that_disagree_get_an_error(launcher):
-    result = launcher.gtest(Machine(ranks=3, gpus=3, env={"COLLGPU_TEST_DISAGREE": 1}), CALLS)
-    assert outcomes(result, 3) == {"+++---"}
-    assert "different counts, datatypes or operators" in result.output
+@pytest.mark.parametrize(
+    ("machine", "cause"),
+    [
+        (Machine(ranks=3, gpus=3), "different counts, datatypes or operators"),
+        (
+            Machine(nodes="0,0,1,1", gpus=2, env={"COLLGPU_TEST_ODD_RANKS": 0b1100}),
+            "passed a different root, count, datatype or operator",
+        ),
+    ],
+    ids=["on a node", "between nodes"],
+)
+def test_ranks_that_disagree_get_an_error(launcher, machine, cause):
+    result = launcher.gtest(machine, "Alone.RanksThatDisagree*")
+    assert outcomes(result, machine.ranks) == {"----"}
+    assert result.output.count(cause) >= 4
+
+
+@pytest.mark.parametrize("nodes", ["", "0,1,1"], ids=["one node", "two nodes"])
+def test_a_failure_while_staging_is_an_error_on_all_that_needed_the_data(emulated, nodes):
+    machine = Machine(ranks=3, nodes=nodes, env={"EMULATED_FAIL": "cuMemcpyAsync:1:1"})
+    result = emulated.gtest(machine, "Alone.EveryFormOfAStaged*")
+    assert outcomes(result, 3) == {"------"}
+    assert "allreduce_init: cuMemcpyAsync failed" in result.output
+
+
+def test_under_the_default_error_handler_a_failure_while_staging_ends_the_job(emulated):
+    machine = Machine(ranks=3, env={"EMULATED_FAIL": "cuMemcpyAsync:1:1"})
+    result = emulated.gtest(machine, "Staging.AUserOp*", seconds=20)
+    assert result.status == MPI_ERR_OTHER and "cuMemcpyAsync failed" in result.output
+
+
+def test_calls_on_host_memory_go_on_when_cuda_has_failed(emulated):
+    machine = Machine(env={"EMULATED_FAIL": "cuPointerGetAttributes:1:1"})
+    bench = [emulated.collgpu, "bench", "--memory", "host", "--prelude", "cuda", "--sizes", "4K"]
+    result = emulated.run(machine, [emulated.collgpu, "exec", *bench]).succeeded_quietly()
+    assert set(result.report) == {("stock", "")}
+
+
+def test_a_file_that_one_rank_lacks_is_an_error_on_all(launcher):
+    machine = Machine(ranks=3, env_of={1: {"OMPI_MCA_coll_gpu_tuning_file": "/no/such"}})
+    machine.env["COLLGPU_TEST_NO_PRELUDE"] = 1
+    result = launcher.gtest(machine, CALLS)
+    assert outcomes(result, 3) == {"------"}
+    assert result.output.count('coll_gpu_tuning_file is "/no/such"') == 1
 
 
 @pytest.mark.parametrize("failure", ["cuEventRecord:2:4", "cuEventCreate:1:3"])
@@ -131,21 +171,27 @@ def test_a_failure_in_a_nonblocking_call_reaches_every_rank(emulated, failure):
     assert f"iallreduce: {failure.split(':')[0]} failed" in result.output
 
 
-def test_a_block_that_is_too_long_is_not_written(launcher):
-    result = launcher.gtest(Machine(ranks=3, gpus=3), "Alone.ABlock*").succeeded()
+@pytest.mark.parametrize("nodes", ["", "0,0,1", "0,1,0"], ids=["one node", "far", "near"])
+def test_a_block_that_is_too_long_is_not_written(launcher, nodes):
+    result = launcher.gtest(Machine(ranks=3, gpus=3, nodes=nodes), "Alone.ABlock*").succeeded()
     assert "gatherv: rank 2 sends 4000 bytes to rank 0, which expects 40" in result.output
 
 
 def test_ranks_with_different_parameters_are_told_so(launcher):
-    differ = [
-        "sh",
-        "-c",
-        '[ "$OMPI_COMM_WORLD_RANK" = 1 ] && export OMPI_MCA_coll_gpu_algorithm=ring; exec "$@"',
-        "-",
-    ]
-    result = launcher.gtest(Machine(ranks=2), CALLS, differ)
+    result = launcher.gtest(
+        Machine(ranks=2, env_of={1: {"OMPI_MCA_coll_gpu_algorithm": "ring"}}), CALLS
+    )
     assert outcomes(result, 2) == {"++++++"}
     assert "ranks 0 and 1 differ in coll_gpu_algorithm" in result.output
+
+
+@pytest.mark.parametrize("limit", ["shmmax=1000000", "shmmni=0"])
+def test_without_shared_memory_all_ranks_stage(launcher, limit):
+    name, value = limit.split("=")
+    around = isolated(f"echo {value} >/proc/sys/kernel/{name}")
+    result = launcher.gtest(Machine(), CALLS, around=around)
+    assert outcomes(result, 4) == {"++++++"}
+    assert result.output.count("shmget of") == 1 and ("staged", "set-up failed") in result.report
 
 
 def test_the_timeout_ends_a_wait(launcher):
@@ -159,7 +205,7 @@ def test_a_failed_ucx_call_is_an_mpi_error_on_every_rank(emulated):
     machine = Machine(
         ranks=3, nodes="0,1,2", ucx_with_cuda=True, mca={"coll_gpu_algorithm": "ring"}
     )
-    machine.env["EMULATED_FAIL"] = "ucp_tag_send_nbx:1:5"
+    machine.env["EMULATED_FAIL"] = "ucp_tag_send_nbx:1:6"
     result = emulated.gtest(machine, CALLS)
     # The second call fails on rank 1, and a slow rank may hear of that while still in its first.
     assert {"+-----"} <= outcomes(result, 3) <= {"+-----", "------"}

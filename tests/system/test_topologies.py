@@ -98,10 +98,8 @@ def test_one_end_may_lack_gpudirect(emulated):
 def test_ranks_that_see_different_tuning_files_are_told_so(launcher, tmp_path):
     for rank in range(2):
         (tmp_path / str(rank)).write_text(f"coll-gpu-tuning 1\nlane-gbs {rank + 1}\nend\n")
-    own_file = f"OMPI_MCA_coll_gpu_tuning_file={shlex.quote(str(tmp_path))}/$OMPI_COMM_WORLD_RANK"
-    result = launcher.gtest(
-        Machine(ranks=2), SOME, ["sh", "-c", f'{own_file} exec "$@"', "-"]
-    ).succeeded()
+    own = {rank: {"OMPI_MCA_coll_gpu_tuning_file": tmp_path / str(rank)} for rank in range(2)}
+    result = launcher.gtest(Machine(ranks=2, env_of=own), SOME).succeeded()
     assert result.output.count("ranks 0 and 1 see different contents in coll_gpu_tuning_file") == 1
 
 

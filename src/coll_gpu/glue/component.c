@@ -49,13 +49,14 @@ void collgpu_request_network_progress(void) {
 
 void collgpu_request_progress(void) { opal_progress_register(collgpu_on_progress); }
 
-void collgpu_show_help(const char* topic, const char* detail) {
-  char host[OPAL_MAXHOSTNAMELEN] = "";
-  gethostname(host, sizeof host - 1);
+void collgpu_show_help(const char* topic, const char* host, const char* detail) {
+  char here[OPAL_MAXHOSTNAMELEN] = "";
+  gethostname(here, sizeof here - 1);
   /* opal_show_help relays through mpirun, which loses messages with some versions of PMIx. */
   static pthread_mutex_t parser = PTHREAD_MUTEX_INITIALIZER;
   pthread_mutex_lock(&parser);
-  char* text = opal_show_help_string("help-coll-gpu.txt", topic, true, host, detail);
+  char* text =
+      opal_show_help_string("help-coll-gpu.txt", topic, true, host != NULL ? host : here, detail);
   pthread_mutex_unlock(&parser);
   (void)fprintf(stderr, "%s", text != NULL ? text : detail);
   free(text);
@@ -78,6 +79,7 @@ static int register_parameters(void) {
                                            .algorithm = "auto",
                                            .report = "0",
                                            .timeout = "0",
+                                           .watchdog = "0",
                                            .max_blocks = "0",
                                            .p2p_distance = "system",
                                            .gpudirect_distance = "bridge"};
@@ -97,6 +99,9 @@ static int register_parameters(void) {
                 "At finalize, list calls, bytes and time by path: 1 for rank 0, 2 for every rank");
   add_parameter("timeout", MCA_BASE_VAR_TYPE_STRING, &parameters.timeout,
                 "Seconds after which a wait inside a collective becomes an MPI error; 0 for never");
+  add_parameter(
+      "watchdog", MCA_BASE_VAR_TYPE_STRING, &parameters.watchdog,
+      "Seconds after which a collective names the ranks that it still waits for; 0 for never");
   add_parameter("max_blocks", MCA_BASE_VAR_TYPE_STRING, &parameters.max_blocks,
                 "The most thread blocks that a kernel may have; 0 for no limit");
   add_parameter("p2p_distance", MCA_BASE_VAR_TYPE_STRING, &parameters.p2p_distance,
@@ -138,7 +143,7 @@ static bool size_differs(size_t ours, const opal_class_t* theirs) {
     (void)snprintf(detail, sizeof detail, "%s has %zu bytes here and had %zu in Open MPI %d.%d.%d",
                    theirs->cls_name, theirs->cls_sizeof, ours, OMPI_MAJOR_VERSION,
                    OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION);
-    collgpu_show_help("other-open-mpi", detail);
+    collgpu_show_help("other-open-mpi", NULL, detail);
   }
   return ours != theirs->cls_sizeof;
 }

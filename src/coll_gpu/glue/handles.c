@@ -135,8 +135,18 @@ MPI_Request collgpu_new_request(MPI_Comm comm, bool persistent, void* state) {
   return request;
 }
 
-void collgpu_complete_request(MPI_Request request, int status) {
+/* Open MPI 4.1 gives the error of a collective's request to the handler of MPI_COMM_WORLD, and that
+ * of a message to its own communicator's. It frees the request first. */
+static void set_status(MPI_Request request, int status) {
   request->req_status.MPI_ERROR = status;
+  if (status != MPI_SUCCESS) {
+    request->req_type = OMPI_REQUEST_PML;
+    collgpu_retain(request->req_mpi_object.comm);
+  }
+}
+
+void collgpu_complete_request(MPI_Request request, int status) {
+  set_status(request, status);
   ompi_request_complete(request, true);
 }
 
@@ -157,3 +167,23 @@ int collgpu_start_request(MPI_Request request) {
 }
 
 void collgpu_free_request(MPI_Request request) { ompi_request_free(&request); }
+
+static int on_completion(ompi_request_t* request) {
+  if (request->req_status.MPI_ERROR == MPI_SUCCESS) {
+    set_status(request, collgpu_on_stock_completion(request->req_mpi_object.comm));
+  }
+  if (request->req_persistent) {
+    request->req_complete_cb = on_completion;
+  }
+  return OMPI_SUCCESS;
+}
+
+/* Where MPI's bindings add a callback of their own, they call this one with its data in place of
+ * the request. */
+void collgpu_oversee_request(MPI_Request request) {
+  const bool is_shared = request->req_type == OMPI_REQUEST_NOOP || request == &ompi_request_empty;
+  if (!is_shared && request->req_complete_cb == NULL) {
+    request->req_complete_cb_data = request;
+    request->req_complete_cb = on_completion;
+  }
+}

@@ -2,7 +2,6 @@
 #include "ompi_config.h"
 
 #include "ompi/communicator/communicator.h"
-#include "ompi/mca/topo/base/base.h"
 
 #include "coll_gpu/glue/glue.h"
 #include "coll_gpu/glue/module.h"
@@ -107,10 +106,6 @@ int collgpu_call_stock(collgpu_module_t* module, const struct collgpu_call* call
   }
 }
 
-void collgpu_count_neighbours(MPI_Comm comm, int* sources, int* destinations) {
-  mca_topo_base_neighbor_count(comm, sources, destinations);
-}
-
 /* The module's life */
 
 #define EACH_FORM(NAME, SIGNATURE) FUNCTION(NAME) FUNCTION(i##NAME) FUNCTION(NAME##_init)
@@ -118,11 +113,14 @@ void collgpu_count_neighbours(MPI_Comm comm, int* sources, int* destinations) {
 
 static void construct_module(collgpu_module_t* module) {
   module->stock = (mca_coll_base_comm_coll_t){0};
+  module->comm = NULL;
   module->state = NULL;
 }
 
 static void destruct_module(collgpu_module_t* module) {
-  collgpu_on_communicator_end(module->state);
+  if (module->comm != NULL) {
+    collgpu_on_communicator_end(module->comm, module->state);
+  }
 #define FUNCTION(NAME) collgpu_release(module->stock.coll_##NAME##_module);
   EACH_FUNCTION
 #undef FUNCTION
@@ -139,12 +137,13 @@ static int enable_module(mca_coll_base_module_t* base, ompi_communicator_t* comm
   if (stock->coll_allreduce == NULL || stock->coll_allgather == NULL ||
       stock->coll_iallreduce == NULL || stock->coll_iallgather == NULL) {
     if (comm == MPI_COMM_WORLD && ompi_comm_rank(comm) == 0) {
-      collgpu_show_help("nothing-below", "");
+      collgpu_show_help("nothing-below", NULL, "");
     }
     return OMPI_ERR_NOT_FOUND;
   }
   module->comm = comm;
   module->stock = *stock;
+  collgpu_on_communicator_start(comm);
 #define FUNCTION(NAME)                                                                             \
   collgpu_retain(stock->coll_##NAME##_module);                                                     \
   base->coll_##NAME = stock->coll_##NAME != NULL ? NAME : NULL;

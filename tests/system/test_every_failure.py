@@ -1,0 +1,89 @@
+"""Each place where the component calls CUDA, NVML, UCX or shared memory fails in turn, on one rank.
+
+With --site-depth=N, a place is N frames of the stack, and each is tried both once and lastingly.
+"""
+
+import copy
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from launcher import TOPOLOGIES, Machine
+
+CALLS = "Alone.EveryKindOfCall*:Alone.EveryFormOfAStaged*"
+# These move data or are needed to. If any other fails, there is a slower way.
+MAY_GIVE_ERRORS = re.compile(
+    r"cuLaunchKernel|cuMem(cpy|set)|cuStreamQuery|cuEvent|cuCtx(GetCurrent|Push)|cuPointer"
+    r"|cuDevicePrimaryCtxRetain|ucp_(tag|request|ep)_"
+)
+# No copy can be made without these, so only a passing failure can be got round.
+NEEDED_FOR_COPIES = re.compile(r"cuCtxGet|cuDeviceGet|cuMemHostAlloc")
+
+BUS_IDS = {"EMULATED_BUS_IDS": "0000:31:00.0,0000:31:01.0"}
+MACHINES = {
+    "separate GPUs": Machine(2, gpus=2, ucx_with_cuda=True),
+    "a shared GPU": Machine(2, ucx_with_cuda=True),
+    "two nodes": Machine(
+        3,
+        gpus=2,
+        nodes="0,1,0",
+        ucx_with_cuda=True,
+        mca={"coll_gpu_gpudirect_distance": "any"},
+        env=BUS_IDS,
+    ),
+    "NVML and NICs": Machine(
+        2,
+        gpus=2,
+        nodes="0,1",
+        ucx_with_cuda=True,
+        env=BUS_IDS | {"HWLOC_XMLFILE": TOPOLOGIES / "cube-mesh.xml"},
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def tried():
+    """The places that an earlier machine has covered."""
+    return set()
+
+
+def fault_of(result, ranks, function, lasts):
+    if result.status != 0:
+        return f"status {result.status}"
+    if "-" not in "".join(result.outcomes(2 * ranks)):
+        return None
+    if not (MAY_GIVE_ERRORS.match(function) or (lasts and NEEDED_FOR_COPIES.match(function))):
+        return "an error, where stepping down would do"
+    named = re.search(r"collective failed on .*\n\n.*(cu|ucp_)\w+ failed", result.output)
+    return None if named else "an error without its cause"
+
+
+@pytest.mark.parametrize("name", MACHINES)
+def test_the_result_is_right_or_an_error_and_no_rank_waits(emulated, pytestconfig, tried, name):
+    depth = pytestconfig.getoption("--site-depth")
+
+    def run(**env):
+        machine = copy.deepcopy(MACHINES[name])
+        machine.env |= env | {"EMULATED_SITE_DEPTH": depth}
+        machine.mca["coll_gpu_timeout"] = 0
+        return emulated.gtest(machine, CALLS, seconds=60)
+
+    def try_site(case):
+        function, site, lasts = case
+        result = run(EMULATED_FAIL_AT=f"{site}:0", EMULATED_FAILURE_LASTS=int(lasts))
+        fault = fault_of(result, MACHINES[name].ranks, function, lasts)
+        return "made " in result.output, fault and f"{case}: {fault}\n{result.output}"
+
+    listing = run(EMULATED_LIST_SITES=0).succeeded()
+    assert "-" not in "".join(listing.outcomes(2 * MACHINES[name].ranks))
+    sites = re.findall(r"site (\w+) (\d+)", listing.output)
+    sites = [site for site in sites if depth > 1 or site not in tried]
+    tried.update(sites)
+    cases = [(*site, lasts) for site in sites for lasts in ([False, True] if depth > 1 else [True])]
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(try_site, cases))
+    struck = sum(has_struck for has_struck, _ in results)
+    faults = [fault for _, fault in results if fault]
+    print(f"{struck} of {len(cases)} failures struck, in {sorted({name for name, _ in sites})}")
+    assert not faults, "\n".join(faults)
+    assert struck >= 0.8 * len(cases)  # Timing decides whether a few places are reached.
