@@ -62,9 +62,11 @@ private:
       call(timed, MPI_COMM_WORLD);
       return timed.count_wrong(workload_);
     };
-    const uint64_t wrong_before = count_wrong();
-    const std::vector<double> microseconds = time_calls(
-        comms_, [&](MPI_Comm comm) { call(timed, comm); }, options_.samples, options_.batch);
+    const auto once = [&](MPI_Comm comm) { call(timed, comm); };
+    const uint64_t wrong_before = options_.first_call ? 0 : count_wrong();
+    const std::vector<double> microseconds =
+        options_.first_call ? time_first_calls(once)
+                            : time_calls(comms_, once, options_.samples, options_.batch);
     const uint64_t mine = wrong_before + count_wrong();
     uint64_t wrong = 0;
     MPI_Reduce(&mine, &wrong, 1, MPI_UINT64_T, MPI_SUM, 0, MPI_COMM_WORLD);
@@ -90,7 +92,7 @@ private:
       return;
     }
     std::string rivals;
-    for (std::string name : options_.rivals) {
+    for (std::string name : columns_) {
       std::replace(name.begin(), name.end(), ',', '+');
       rivals += options_.csv ? ',' + name + "_us" : "  " + name + " (us)";
     }
@@ -136,7 +138,7 @@ private:
     }
     for (size_t i = 1; i < times.size(); ++i) {
       std::printf(options_.csv ? ",%*.3f" : "%*.2f",
-                  options_.csv ? 0 : static_cast<int>(options_.rivals[i - 1].size()) + 7, times[i]);
+                  options_.csv ? 0 : static_cast<int>(columns_[i - 1].size()) + 7, times[i]);
     }
     std::puts("");
     (void)std::fflush(stdout);
@@ -146,6 +148,9 @@ private:
   int rank_;
   int ranks_;
   Workload workload_;
+  /// The times that follow the first in a row.
+  std::vector<std::string> columns_ =
+      options_.first_call ? std::vector<std::string>{"later"} : options_.rivals;
   std::vector<MPI_Comm> comms_{MPI_COMM_WORLD};
   std::optional<ApplicationGpu> gpu_;
   std::optional<Allocation> work_;

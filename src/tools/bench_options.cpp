@@ -72,6 +72,8 @@ std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::stri
        flag_option(chosen.subarrays)},
       {"kernel", nullptr, "time a step: a small kernel on each rank, then the call",
        flag_option(chosen.kernel_between)},
+      {"first-call", nullptr, "time the job's first call, and that of later communicators",
+       flag_option(chosen.first_call)},
       {"nccl", nullptr, "time ncclAllReduce and a stream wait instead", flag_option(chosen.nccl)},
       {"versus", "NAME", "also time this algorithm or, on host buffers, stock; may be repeated",
        [&](const std::string& text) {
@@ -124,6 +126,12 @@ std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::stri
         *std::max_element(chosen.sizes.begin(), chosen.sizes.end()) > INT_MAX) {
       throw UsageError("the displacements of " + name + " reach only to 2 GiB");
     }
+  }
+  if (chosen.first_call &&
+      (chosen.sizes.size() > 1 || chosen.collectives.size() > 1 || chosen.nccl ||
+       !chosen.rivals.empty() || chosen.form == Form::persistent)) {
+    throw UsageError("--first-call needs one size (--sizes) and one collective, and goes with "
+                     "neither --nccl, --versus nor persistent calls");
   }
   if (chosen.nccl && chosen.memory == Memory::host) {
     throw UsageError("NCCL does not take host memory");

@@ -27,6 +27,7 @@ struct BenchOptions {
   bool in_place = false;
   bool subarrays = false;
   bool kernel_between = false;
+  bool first_call = false;
   bool nccl = false;
   bool csv = false;
 };

@@ -69,6 +69,21 @@ std::vector<double> time_calls(const std::vector<MPI_Comm>& comms,
   return medians_of(comms, call, samples != 0 ? samples : fitting, batch);
 }
 
+std::vector<double> time_first_calls(const std::function<void(MPI_Comm)>& call) {
+  const double first = medians_of({MPI_COMM_WORLD}, call, 1, 1)[0];
+  std::vector<MPI_Comm> copies(21);
+  for (MPI_Comm& copy : copies) {
+    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+  }
+  auto next = copies.begin();
+  const double later =
+      medians_of({MPI_COMM_WORLD}, [&](MPI_Comm) { call(*next++); }, copies.size(), 1)[0];
+  for (MPI_Comm& copy : copies) {
+    MPI_Comm_free(&copy);
+  }
+  return {first, later};
+}
+
 int run_with_mpi(const std::function<int(int rank, int ranks)>& program) {
   int rank = 0;
   int ranks = 0;

@@ -21,6 +21,10 @@ std::vector<double> time_calls(const std::vector<MPI_Comm>& comms,
                                const std::function<void(MPI_Comm)>& call, uint64_t samples = 0,
                                uint64_t batch = 1);
 
+/// Like time_calls, for the very next call on MPI_COMM_WORLD, and for the first on new copies of
+/// it.
+std::vector<double> time_first_calls(const std::function<void(MPI_Comm)>& call);
+
 /// Runs `program(rank, ranks)` between MPI_Init and MPI_Finalize. Every rank reads the same
 /// arguments, so only the first reports a UsageError.
 int run_with_mpi(const std::function<int(int rank, int ranks)>& program);

@@ -25,7 +25,8 @@ std::string find_site(const char* function) {
     if (file.ends_with("mca_coll_gpu.so") && depth-- > 0) {
       trail +=
           std::to_string(static_cast<char*>(frame) - static_cast<char*>(object.dli_fbase)) + ' ';
-    } else if (!file.ends_with("libcuda.so.1") && !file.ends_with("libnvidia-ml.so.1")) {
+    } else if (!file.ends_with("libcuda.so.1") && !file.ends_with("libnvidia-ml.so.1") &&
+               !file.ends_with("san.so")) {
       break;
     }
   }

@@ -170,3 +170,11 @@ def test_tune_writes_a_file_that_is_followed(launcher, tmp_path, nodes):
     machine.mca["coll_gpu_tuning_file"] = file
     result = bench(launcher, machine, "--sizes", "16").succeeded()
     assert any(path.endswith(algorithm) for path, _ in result.report), result.output
+
+
+def test_bench_times_first_calls(launcher):
+    bench = [launcher.collgpu, "exec", launcher.collgpu, "bench", "--first-call", "--sizes", "4K"]
+    result = launcher.run(Machine(2, gpus=2), [*bench, "--csv"]).succeeded_quietly()
+    assert "wrong,collective,later_us" in result.output
+    # One on MPI_COMM_WORLD, one on each of 21 copies, and one that is checked.
+    assert sum(calls for (_, how), (calls, _) in result.report.items() if how == "kernels") == 23

@@ -8,6 +8,8 @@
 
 #include "coll_gpu/glue/glue.h"
 
+#include <stdatomic.h>
+
 void collgpu_retain(void* handle) {
   if (handle != NULL) {
     OBJ_RETAIN(handle);
@@ -82,7 +84,9 @@ MPI_Op collgpu_copy_op(MPI_Op op, MPI_Datatype type, const struct collgpu_combin
 
 typedef struct {
   ompi_coll_base_nbc_request_t super;
-  void* state;
+  /* Stored again before each completion, and loaded by the thread that goes on with the request.
+   * Open MPI's completion alone does not order our writes before that thread's reads. */
+  _Atomic(void*) state;
 } collgpu_request_t;
 
 static OBJ_CLASS_INSTANCE(collgpu_request_t, ompi_coll_base_nbc_request_t, NULL, NULL);
@@ -104,8 +108,8 @@ static int free_request(ompi_request_t** handle) {
   if (!REQUEST_COMPLETE(*handle)) {
     return MPI_ERR_REQUEST;
   }
-  OMPI_REQUEST_FINI(*handle);
   collgpu_on_request_end(request->state);
+  OMPI_REQUEST_FINI(*handle);
   OBJ_RELEASE(request);
   *handle = MPI_REQUEST_NULL;
   return OMPI_SUCCESS;
@@ -122,7 +126,7 @@ MPI_Request collgpu_new_request(MPI_Comm comm, bool persistent, void* state) {
   if (made == NULL) {
     return NULL;
   }
-  made->state = state;
+  atomic_init(&made->state, state);
   ompi_request_t* request = &made->super.super;
   OMPI_REQUEST_INIT(request, persistent);
   request->req_type = OMPI_REQUEST_COLL;
@@ -146,7 +150,9 @@ static void set_status(MPI_Request request, int status) {
 }
 
 void collgpu_complete_request(MPI_Request request, int status) {
+  collgpu_request_t* own = (collgpu_request_t*)request;
   set_status(request, status);
+  atomic_store_explicit(&own->state, atomic_load(&own->state), memory_order_release);
   ompi_request_complete(request, true);
 }
 

@@ -5,7 +5,7 @@
 namespace collgpu::hier {
 namespace {
 
-enum Phase { kInputsPushed = 1, kAway, kResultsPushed = kAway + Job::kPhasesAway };
+enum { kInputsPushed = 1, kAway, kResultsPushed = kAway + Job::kPhasesAway };
 
 } // namespace
 
