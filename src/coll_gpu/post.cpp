@@ -19,7 +19,6 @@ void Post::make_round() {
 
 // Open MPI may go on using the envelopes, so they stay.
 void Post::close() {
-  deliver();
   on_round_ = true;
   for (std::list<Envelope>* envelopes : {&incoming_, &outgoing_}) {
     for (Envelope& envelope : *envelopes) {

@@ -40,7 +40,7 @@ public:
   void send(int to, const Letter& letter);
   /// Within MPI: sends and delivers what it can, unless a round is under way.
   void make_round();
-  /// Makes a last round, and gives up the rest.
+  /// Gives up the letters that are under way.
   void close();
   /// Whether all the notices have reached their receivers.
   [[nodiscard]] bool is_flushed() const { return notices_under_way_ == 0; }

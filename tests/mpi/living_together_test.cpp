@@ -174,6 +174,22 @@ TEST(Mpi, TwoThreadsCallOnTwoCommunicatorsAtOnce) {
   });
 }
 
+TEST(Mpi, TwoThreadsMakeAndFreeCommunicatorsInALoop) {
+  const std::array<FreshComm, 2> parents;
+  in_two_threads([&](int which) {
+    for (uint64_t round = 0; round < 12; ++round) {
+      MPI_Comm comm = MPI_COMM_NULL;
+      MPI_Comm_dup(parents[which].get(), &comm);
+      Trial({.collective = collective_named("allreduce"),
+             .form = kForms[round % kForms.size()],
+             .comm = comm,
+             .seed = round})
+          .run();
+      MPI_Comm_free(&comm);
+    }
+  });
+}
+
 // These need a process that has done nothing else.
 
 TEST(Alone, HostBuffersGetOpenMpisBitsAndNeverStartCuda) {

@@ -80,3 +80,14 @@ def test_ompi_info_lists_the_parameters_of_the_manual(launcher, pytestconfig):
     assert set(re.findall(r"param:(coll_gpu_\w+):value", listed)) == set(
         re.findall(r"^\| `(coll_gpu_\w+)`", manual, re.M)
     )
+
+
+def test_the_manual_explains_every_message(pytestconfig):
+    root = pytestconfig.rootpath
+    first_lines = re.findall(
+        r"^\[.*\]\n(.*)", (root / "src/coll_gpu/help-coll-gpu.txt").read_text(), re.M
+    )
+    manual = (root / "docs/troubleshooting.md").read_text()
+    keys = re.findall(r"^\| `([^`]+)`", manual, re.M) + re.findall("watchdog on node0 (.*)", manual)
+    assert len(first_lines) > 10
+    assert [line for line in first_lines if not any(key in line for key in keys)] == []

@@ -134,9 +134,13 @@ def test_ranks_that_disagree_get_an_error(launcher, machine, cause):
     assert result.output.count(cause) >= 4
 
 
-@pytest.mark.parametrize("nodes", ["", "0,1,1"], ids=["one node", "two nodes"])
-def test_a_failure_while_staging_is_an_error_on_all_that_needed_the_data(emulated, nodes):
-    machine = Machine(ranks=3, nodes=nodes, env={"EMULATED_FAIL": "cuMemcpyAsync:1:1"})
+@pytest.mark.parametrize(
+    ("nodes", "mca"),
+    [("", {}), ("0,1,1", {"pml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any"})],
+    ids=["one node", "two nodes and pml ucx"],
+)
+def test_a_failure_while_staging_is_an_error_on_all_that_needed_the_data(emulated, nodes, mca):
+    machine = Machine(ranks=3, nodes=nodes, mca=mca, env={"EMULATED_FAIL": "cuMemcpyAsync:1:1"})
     result = emulated.gtest(machine, "Alone.EveryFormOfAStaged*")
     assert outcomes(result, 3) == {"------"}
     assert "allreduce_init: cuMemcpyAsync failed" in result.output

@@ -1,5 +1,6 @@
 """The MPI tests pass on every kind of machine, and by the algorithms that suit it."""
 
+import os
 import shutil
 
 import pytest
@@ -100,8 +101,11 @@ def test_namespace_nodes(emulated, cluster, machine, network):
 @pytest.mark.parametrize(
     "machine", [Machine(ranks=2), Machine(ranks=2, gpus=2)], ids=["shared", "separate"]
 )
-def test_above_four_gibibytes(real, machine):
-    assert real.gtest(machine, "Huge.*").succeeded_quietly().paths(KERNELS)
+def test_above_four_gibibytes(launcher, machine):
+    host_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if not launcher.real_gpu and (host_bytes < 16 << 30 or machine.gpus == 1):
+        pytest.skip("is emulated only for separate GPUs, and only with 16 GiB of memory")
+    assert launcher.gtest(machine, "Huge.*").succeeded_quietly().paths(KERNELS)
 
 
 # initcheck would not see what other processes write, and racecheck is about shared memory only.
