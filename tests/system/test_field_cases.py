@@ -10,6 +10,7 @@ from launcher import Machine, isolated
 
 KERNELS = "kernels"
 HOST = "through host memory"
+TIMED_OUT = 124
 SOME = "Results.AnyCount:Collectives.EachInEveryForm"
 
 # The test, and a collective of it that kernels must serve.
@@ -86,6 +87,9 @@ def test_spawned_processes(launcher):
     around = ["env", *(f"{name}={value}" for name, value in environment.items())]
     mca = {"btl": "self,tcp", "btl_tcp_if_include": "lo"}
     around += [launcher.collgpu, "exec"]
-    result = launcher.gtest(Machine(2, mca=mca), "Alone.Spawned*", around=around, seconds=40)
+    for _ in range(3):  # Now and then a child hangs in PMIx_Init, with or without the component.
+        result = launcher.gtest(Machine(2, mca=mca), "Alone.Spawned*", around=around, seconds=20)
+        if result.status != TIMED_OUT:
+            break
     assert result.succeeded_quietly().output.count("[       OK ]") == 2
     assert result.paths(KERNELS) | result.paths(HOST)
