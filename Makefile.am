@@ -24,6 +24,7 @@ libengine_a_SOURCES = \
   src/device/nvlink.cpp src/device/nvlink.h \
   src/device/pointer.cpp src/device/pointer.h \
   src/device/queue.cpp src/device/queue.h \
+  src/device/range.cpp src/device/range.h \
   src/engine/background.cpp src/engine/background.h \
   src/engine/binder.cpp src/engine/binder.h \
   src/engine/bindings.h \
@@ -43,6 +44,7 @@ libengine_a_SOURCES = \
   src/engine/importer.cpp src/engine/importer.h \
   src/engine/lowering.cpp src/engine/lowering.h \
   src/engine/marks.cpp src/engine/marks.h \
+  src/engine/narration.cpp src/engine/narration.h \
   src/engine/network.cpp src/engine/network.h \
   src/engine/pages.h \
   src/engine/plan_cache.cpp src/engine/plan_cache.h \
@@ -100,7 +102,9 @@ libengine_a_SOURCES = \
 
 # A shared object needs no libtool on Linux. It stays loaded because UCX keeps hooks into itself.
 component_PROGRAMS = mca_coll_gpu.so
-dist_component_DATA = src/coll_gpu/help-coll-gpu.txt
+# Open MPI 5 complains of any other file among the components.
+helpdir = $(componentdir)/coll-gpu-help
+dist_help_DATA = src/coll_gpu/help-coll-gpu.txt
 mca_coll_gpu_so_LDFLAGS = -shared -Wl,-z,nodelete
 mca_coll_gpu_so_LDADD = libengine.a $(UCX_LIBS) $(HWLOC_LIBS) $(MPI_LIBS) -ldl
 mca_coll_gpu_so_SOURCES = \
@@ -117,6 +121,7 @@ mca_coll_gpu_so_SOURCES = \
   src/coll_gpu/glue/handles.c \
   src/coll_gpu/glue/letters.c \
   src/coll_gpu/glue/module.c src/coll_gpu/glue/module.h \
+  src/coll_gpu/glue/versions.h \
   src/coll_gpu/hotline.cpp src/coll_gpu/hotline.h \
   src/coll_gpu/kept_call.h \
   src/coll_gpu/nonblocking.cpp src/coll_gpu/nonblocking.h \
@@ -141,6 +146,7 @@ collgpu_SOURCES = \
   src/tools/bench.cpp \
   src/tools/bench_case.cpp src/tools/bench_case.h \
   src/tools/bench_options.cpp src/tools/bench_options.h \
+  src/tools/binding.cpp src/tools/binding.h \
   src/tools/collectives.cpp src/tools/collectives.h \
   src/tools/commands.h \
   src/tools/component.cpp src/tools/component.h \
@@ -163,8 +169,26 @@ src/kernels/image.$(OBJEXT): src/kernels/kernel.fatbin
 src/tools/application.$(OBJEXT): src/tools/application_kernel.fatbin
 CLEANFILES = src/kernels/kernel.fatbin src/tools/application_kernel.fatbin
 
+dist_man_MANS = docs/collgpu.1
+dist_doc_DATA = CHANGELOG.md LICENSE README.md
+manualdir = $(docdir)/docs
+dist_manual_DATA = docs/architecture.md docs/clusters.md docs/installation.md docs/limits.md \
+  docs/performance.md docs/slurm.md docs/testing.md docs/troubleshooting.md docs/usage.md
+slurmdir = $(pkgdatadir)/slurm
+dist_slurm_DATA = contrib/slurm/check-out.sbatch contrib/slurm/mpirun.sbatch \
+  contrib/slurm/mps.sbatch contrib/slurm/srun.sbatch
+dist_pkgdata_SCRIPTS = scripts/plot
+
+modulefiledir = $(datadir)/modulefiles
+modulefile_DATA = contrib/coll-gpu
+CLEANFILES += $(modulefile_DATA)
+contrib/coll-gpu: contrib/modulefile.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's|@version[@]|$(PACKAGE_VERSION)|' \
+	  -e 's|@open_mpi_version[@]|$(open_mpi_version)|' -e 's|@bindir[@]|$(bindir)|' \
+	  -e 's|@mandir[@]|$(mandir)|' -e 's|@componentdir[@]|$(componentdir)|' $< >$@
+
 EXTRA_DIST = src/kernels/kernel.cu src/tools/application_kernel.cu \
-  CHANGELOG.md README.md docs pyproject.toml scripts
+  contrib/modulefile.in pyproject.toml scripts .clang-format .clang-tidy
 
 include tests/tests.am
 

@@ -21,8 +21,10 @@ PKG_CHECK_MODULES([GTEST], [gtest], [have_gtest=yes], [have_gtest=no])
 AM_CONDITIONAL([HAVE_GTEST], [test "$have_gtest" = yes])
 
 AC_ARG_WITH([component-dir],
-  [AS_HELP_STRING([--with-component-dir=DIR], [where to install mca_coll_gpu.so @<:@LIBDIR/coll-gpu@:>@])],
+  [AS_HELP_STRING([--with-component-dir=DIR], [where to install mca_coll_gpu.so; "open-mpi" for
+    where every job of this Open MPI loads it @<:@LIBDIR/coll-gpu@:>@])],
   [], [with_component_dir='${pkglibdir}'])
+AS_IF([test "$with_component_dir" = open-mpi], [with_component_dir=$open_mpi_component_dir])
 AC_SUBST([componentdir], [$with_component_dir])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
@@ -34,6 +36,9 @@ AC_OUTPUT
 AS_ECHO(["
 coll-gpu $PACKAGE_VERSION
   prefix      $prefix
-  Open MPI    $open_mpi_version ($MPICC)
+  component   `echo "$with_component_dir" | sed 's|^${pkglibdir}|LIBDIR/coll-gpu|'`
+  Open MPI    $open_mpi_version ($MPICC), internal headers $open_mpi_headers
+  UCX         `$PKG_CONFIG --modversion ucx`
+  hwloc       `$PKG_CONFIG --modversion hwloc`
   CUDA        $NVCC, for $cuda_archs and PTX
   GoogleTest  $have_gtest (only the tests need it)"])

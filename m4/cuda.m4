@@ -19,6 +19,7 @@ AC_DEFUN([COLLGPU_CHECK_CUDA], [
   saved_CPPFLAGS=$CPPFLAGS
   CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
   AC_CHECK_HEADER([cuda.h], [], [AC_MSG_ERROR([cuda.h was not found where $NVCC looks. Pass --with-cuda=DIR.])])
+  AC_CHECK_HEADER([nvtx3/nvToolsExt.h], [], [AC_MSG_ERROR([this CUDA toolkit lacks the headers of NVTX. Install its cuda-nvtx package.])])
   CPPFLAGS=$saved_CPPFLAGS
 
   AC_MSG_CHECKING([for which GPUs to compile])

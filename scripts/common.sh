@@ -38,7 +38,7 @@ need_cuda() {
   PATH=$PATH:/usr/local/cuda/bin
   if ! command -v nvcc >/dev/null; then
     echo "Taking the CUDA compiler from $python_tools"
-    need_python_packages 'cuda-toolkit[nvcc,cudart,crt,nvvm,cccl]==13.0.*'
+    need_python_packages 'cuda-toolkit[nvcc,cudart,crt,nvvm,cccl,nvtx]==13.0.*'
     PATH=$PATH:$(echo "$python_tools"/lib/python*/site-packages/nvidia/cu13/bin)
   fi
 }

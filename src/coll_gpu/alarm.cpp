@@ -19,7 +19,8 @@ const Inquiry& Alarm::inquire(int error) {
     inquiry_ = hotline_.ask(comm_, {.error = error});
   });
   if (!inquiry_->reaches_all) {
-    throw std::runtime_error("the communicator has processes of another job, which cannot be told");
+    throw std::runtime_error(
+        "the communicator comes from an MPI session, or has processes of another job");
   }
   return *inquiry_;
 }

@@ -14,6 +14,7 @@ int BlockingCalls::call(const collgpu_call& arguments) {
   if (report == nullptr && track_.lets_pass(arguments)) {
     return pass_on(arguments);
   }
+  const device::Range range([&] { return name_of(arguments.kind, collgpu_blocking); });
   const double start = report != nullptr ? PMPI_Wtime() : 0;
   const bool is_awake = track_.is_awake();
   Reading reading(arguments, stock_.membership(),

@@ -7,7 +7,7 @@ namespace {
 
 // If the application never finalizes, these are never destroyed: by the time static objects are,
 // CUDA may be gone.
-Hotline* hotline = nullptr;              ///< Made with MPI_COMM_WORLD.
+Hotline* hotline = nullptr;              ///< Made with the first communicator.
 std::atomic<Runtime*> runtime = nullptr; ///< Made by the first call.
 
 Router& router_for(collgpu_module* module, void*& state, MPI_Comm comm) {
@@ -39,7 +39,10 @@ int collgpu_on_call(collgpu_module* module, void** state, MPI_Comm comm, const c
 
 void collgpu_on_communicator_start(MPI_Comm comm) {
   if (hotline == nullptr) {
-    hotline = new Hotline;
+    hotline = new Hotline(collgpu_place_in(comm).size);
+  }
+  if (comm == MPI_COMM_WORLD) {
+    hotline->pick_up();
     collgpu_open_post();
   }
   hotline->enrol(comm);

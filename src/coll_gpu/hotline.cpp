@@ -7,19 +7,15 @@
 namespace collgpu::component {
 namespace {
 
-/// Looking for letters takes time in proportion to the job's ranks, and disturbs a timed program.
-std::chrono::milliseconds period_of_rounds() {
-  return std::chrono::milliseconds(20 + collgpu_place_in(MPI_COMM_WORLD).size / 16);
-}
-
 template <size_t Size> std::string text_of(const std::array<char, Size>& field) {
   return {field.data(), strnlen(field.data(), Size)};
 }
 
 } // namespace
 
-Hotline::Hotline()
-    : rounds_(period_of_rounds()),
+// Looking for letters takes time in proportion to the job's ranks, and disturbs a timed program.
+Hotline::Hotline(int ranks)
+    : rounds_(std::chrono::milliseconds(20 + ranks / 16)),
       post_([this](int from, const Letter& letter) { return read(from, letter); }) {}
 
 void Hotline::enrol(MPI_Comm comm) {
@@ -64,9 +60,12 @@ std::shared_ptr<const Inquiry> Hotline::ask(MPI_Comm comm, Question question) {
   inquiry->answers = std::vector<std::atomic<Inquiry::Answer>>(members.size());
   inquiry->answers[me.rank] = Inquiry::Answer::entered;
   for (size_t place = 0; place < members.size(); ++place) {
-    if (members[place] == MPI_UNDEFINED) {
+    if (static_cast<int>(place) == me.rank) {
+      continue;
+    }
+    if (members[place] == MPI_UNDEFINED || !is_connected_) {
       inquiry->reaches_all = false;
-    } else if (static_cast<int>(place) != me.rank) {
+    } else {
       inquiry->places.emplace(members[place], place);
     }
   }
@@ -87,7 +86,7 @@ void Hotline::notice(const char* topic, const std::string& cause) {
   std::string_view(topic).copy(letter.topic.data(), letter.topic.size());
   gethostname(letter.host.data(), letter.host.size());
   cause.copy(letter.detail.data(), letter.detail.size());
-  if (collgpu_world_rank() == 0) {
+  if (collgpu_world_rank() == 0 || !is_connected_) {
     const std::scoped_lock lock(mutex_);
     show(letter);
   } else {

@@ -30,13 +30,13 @@ struct Inquiry {
   std::vector<std::atomic<Answer>> answers; ///< In the order of collgpu_list_members.
   std::map<int, size_t> places;             ///< By world rank.
   std::atomic<size_t> unanswered = 0;
-  bool reaches_all = true; ///< Processes of another job, such as spawned ones, are not asked.
+  bool reaches_all = true; ///< See collgpu_list_members.
 };
 
 /// A process has one from MPI_Init on, since a rank with only host buffers must listen too.
 class Hotline {
 public:
-  Hotline();
+  explicit Hotline(int ranks);
 
   void enrol(MPI_Comm comm);
   void forget(MPI_Comm comm);
@@ -55,14 +55,19 @@ public:
   bool attend();
   /// Within MPI: gives notices a moment to arrive before the job ends.
   void flush();
-  /// Before Open MPI's point-to-point layer ends.
-  void hang_up() { post_.close(); }
+  /// Letters travel only while there is an MPI_COMM_WORLD, which a program of MPI sessions lacks.
+  void pick_up() { is_connected_ = true; }
+  void hang_up() {
+    is_connected_ = false;
+    post_.close();
+  }
 
 private:
   bool read(int from, const Letter& letter);
   bool answer(int from, const Letter& question);
   void show(const Letter& notice);
 
+  std::atomic<bool> is_connected_ = false;
   std::atomic<bool> any_error_ = false;
   std::atomic<unsigned> chances_ = 0;
   engine::Interval rounds_;

@@ -76,7 +76,7 @@ hier::Forced read_algorithm(const char* value) {
 
 std::optional<hier::Forced> read_algorithm_hint(MPI_Comm comm) {
   std::array<char, MPI_MAX_INFO_VAL + 1> value{};
-  if (!collgpu_get_info(comm, "coll_gpu_algorithm", value.data())) {
+  if (!collgpu_get_algorithm_hint(comm, value.data())) {
     return std::nullopt;
   }
   return read_algorithm(value.data());
@@ -97,7 +97,8 @@ Parameters read_parameters() {
        .gpudirect_distance = read("gpudirect_distance", given.gpudirect_distance, parse_distance),
        .nics = read("nics", given.nics, parse_nics),
        .topology = read("topology_file", given.topology_file, load_topology),
-       .tuning = read("tuning_file", given.tuning_file, load_tuning)},
+       .tuning = read("tuning_file", given.tuning_file, load_tuning),
+       .verbose = given.verbose},
       read("report", given.report, number_up_to(2)),
       read("watchdog", given.watchdog, number_up_to(INT_MAX))};
 }

@@ -18,6 +18,7 @@ MPI_Request Request::publish(std::unique_ptr<Request> request) {
 }
 
 void Request::begin() {
+  range_.emplace([&] { return name_of(reading_.kind, form_); });
   watch_ = runtime_.watch(stock_.membership().comm, reading_.kind, form_);
   start_time_ = runtime_.report() != nullptr ? PMPI_Wtime() : 0;
   attempt([&] { marks_ = engine::mark_default_streams(reading_.call, runtime_.process().gpus()); });
@@ -101,6 +102,7 @@ void Request::explain_failure() {
 
 void Request::complete() {
   watch_.reset();
+  range_.reset();
   marks_.clear();
   if (failure_) {
     explain_failure();

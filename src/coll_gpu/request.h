@@ -84,6 +84,7 @@ private:
   MPI_Request handle_ = nullptr;
 
   Watchdog::Watch watch_;
+  std::optional<device::Range> range_;
   std::vector<device::Mark> marks_;
   std::shared_ptr<const engine::Recipe> recipe_;
   std::optional<StagedCall> staged_;

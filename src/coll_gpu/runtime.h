@@ -4,6 +4,7 @@
 #include "coll_gpu/parameters.h"
 #include "coll_gpu/report.h"
 #include "coll_gpu/watchdog.h"
+#include "device/range.h"
 #include "engine/process.h"
 
 #include <optional>

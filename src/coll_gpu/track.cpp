@@ -55,9 +55,10 @@ Track::Track(engine::Process& process, Stock& stock, collgpu_form form, const Wi
     : process_(process), stock_(stock), form_(form), wishes_(wishes), alarm_(alarm) {}
 
 const char* Track::reason_to_stage(const Reading& reading) const {
-  return reading.obstacle != nullptr ? reading.obstacle
-         : is_dormant()              ? "before the next vote"
-                                     : "set-up failed";
+  return reading.obstacle != nullptr         ? reading.obstacle
+         : !reading.call.has_device_buffer() ? "in place with zero counts"
+         : is_dormant()                      ? "before the next vote"
+                                             : "set-up failed";
 }
 
 bool Track::vote_is_due(const Reading& reading) {

@@ -1,5 +1,7 @@
 #include "engine/communicator.h"
 
+#include "device/range.h"
+
 #include <algorithm>
 
 namespace collgpu::engine {
@@ -11,10 +13,13 @@ Communicator::Communicator(Process& process, Connections connections, const Wait
                            const std::atomic<int>& alarm)
     : process_(process), connections_(std::move(connections)), control_(*connections_.control),
       alarm_(alarm), heedless_waiter_(waiter), waiter_(waiter, [this] { keep_watch(); }),
+      narration_(process.environment(), *connections_.hierarchy, connections_.rank),
       plans_(*connections_.hierarchy, connections_.rank, connections_.algorithm,
-             connections_.machine, process.environment().settings.tuning),
+             connections_.machine, process.environment().settings.tuning, narration_),
       executor_(control_, connections_.network.get()),
-      binder_(process, connections_, waiter_, fabric_, check_ins_, bindings_) {}
+      binder_(process, connections_, waiter_, fabric_, check_ins_, bindings_) {
+  narration_.tell_of_nodes();
+}
 
 template <class Work> auto Communicator::guarded(Work work) {
   Holdings held;
@@ -79,6 +84,7 @@ std::shared_ptr<const Recipe> Communicator::run(const Call& call, Holdings& held
                                    network->learn_lengths(call, waiter_), control_, waiter_);
     }
     recipe = bind(may_have_spare_room ? fitted_ : call, node, held);
+    const device::Range range([&] { return recipe->choice.name(); });
     executor_.start(recipe->plan, bindings_);
     waiter_.until("the collective to complete", [&] { return executor_.progress(); });
     binder_.release(held);
@@ -173,6 +179,7 @@ void Communicator::offer_buffers(const Call& call, const Holdings& held, CheckIn
 }
 
 NodeCall Communicator::check_in(const Call& call, Holdings& held) {
+  const device::Range range("check in");
   held.shortcut = shortcut_for(call);
   if (held.shortcut == Shortcut::none ||
       (held.shortcut == Shortcut::first_rank && bindings_.me != 0)) {
@@ -209,6 +216,7 @@ NodeCall Communicator::check_in(const Call& call, Holdings& held) {
     fabric_.emplace(process_, *held.scratch, held.workspace->queue(*held.scratch->gpu()), control_,
                     connections_.network != nullptr, waiter_);
     plans_.set_gpus(fabric_->gpus());
+    narration_.tell_of_gpus(*fabric_);
     return check_in(call, held); // Only now do we know whether to offer our buffers.
   }
   bindings_.directory.clear();
@@ -236,6 +244,7 @@ bool Communicator::fabric_is_current() const {
 
 std::shared_ptr<const Recipe> Communicator::bind(const Call& call, const NodeCall& node,
                                                  Holdings& held) {
+  const device::Range range("plan and map");
   bindings_.call = &call;
   bindings_.workspace = held.workspace.get();
   bindings_.input_gpu = held.input_gpu.get();

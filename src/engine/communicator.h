@@ -49,6 +49,7 @@ private:
   const std::atomic<int>& alarm_;
   Waiter heedless_waiter_; ///< Of failures.
   Waiter waiter_;
+  Narration narration_;
   PlanCache plans_;
   Executor executor_;
   std::optional<Fabric> fabric_;

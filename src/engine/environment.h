@@ -21,6 +21,7 @@ struct Settings {
   std::vector<std::string> nics{};          ///< Empty means all.
   std::optional<hier::Topology> topology{}; ///< In place of the node's own.
   hier::Tuning tuning{};
+  bool verbose = false;
 };
 
 struct Environment {

@@ -1,5 +1,6 @@
 #include "engine/fabric.h"
 
+#include "device/range.h"
 #include "hier/link_graph.h"
 
 #include <algorithm>
@@ -19,6 +20,7 @@ uint64_t probe_address(uint64_t scratch, size_t word) {
 Fabric::Fabric(Process& process, DeviceScratch& scratch, device::Queue& queue,
                ControlBlock& control, bool spans_nodes, const Waiter& waiter)
     : me_(control.me()), my_links_(control.ranks()) {
+  const device::Range range("prove links");
   const device::Gpu& gpu = *scratch.gpu();
   control.exchange(Member{gpu.uuid(), process_key() + std::random_device{}(), scratch.exported(),
                           scratch.generation(), scratch.table_id(), gpu.block_capacity(),

@@ -14,9 +14,12 @@ class Pages {
 public:
   static constexpr size_t kPageBytes = 4096;
 
-  explicit Pages(size_t bytes)
-      : bytes_(bytes), data_(mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
+  /// If an `address` is given, it throws unless that is free.
+  explicit Pages(size_t bytes, void* address = nullptr)
+      : bytes_(bytes), data_(mmap(address, bytes, PROT_READ | PROT_WRITE,
+                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE |
+                                      (address != nullptr ? MAP_FIXED_NOREPLACE : 0),
+                                  -1, 0)) {
     if (data_ == MAP_FAILED) {
       const int error = errno;
       throw std::system_error(error, std::generic_category(),

@@ -5,8 +5,8 @@
 namespace collgpu::engine {
 
 PlanCache::PlanCache(const hier::Hierarchy& hierarchy, int rank, hier::Forced forced,
-                     hier::Machine machine, const hier::Tuning& tuning)
-    : hierarchy_(hierarchy), rank_(rank),
+                     hier::Machine machine, const hier::Tuning& tuning, const Narration& narration)
+    : hierarchy_(hierarchy), narration_(narration), rank_(rank),
       allreduce_by_flows_(forced.rank_order && hierarchy.nodes() > 1),
       allreduces_(hierarchy, forced, fits_kernel, machine, tuning),
       flows_(hierarchy, forced, fits_kernel, allreduces_.machine()) {}
@@ -35,6 +35,7 @@ Recipe PlanCache::write(hier::CallFacts facts, const hier::Shape& shape) {
                  .emplace(key, by_flows ? flows_.choose(node, gpus_, facts, shape)
                                         : allreduces_.choose(node, gpus_, facts, shape.bytes))
                  .first;
+    narration_.tell_of_choice(key.first, chosen->second);
   }
   const hier::Choice& choice = chosen->second;
   return {choice,

@@ -1,6 +1,7 @@
 // A communicator's recent choices and plans.
 #pragma once
 
+#include "engine/narration.h"
 #include "hier/flows/planner.h"
 #include "hier/planner.h"
 
@@ -18,7 +19,7 @@ struct Recipe {
 class PlanCache {
 public:
   PlanCache(const hier::Hierarchy& hierarchy, int rank, hier::Forced forced, hier::Machine machine,
-            const hier::Tuning& tuning);
+            const hier::Tuning& tuning, const Narration& narration);
 
   /// A recipe stays in the cache while anyone else holds it, as a persistent request does.
   std::shared_ptr<const Recipe> find(hier::CallFacts facts, const hier::Shape& shape);
@@ -30,6 +31,7 @@ private:
   Recipe write(hier::CallFacts facts, const hier::Shape& shape);
 
   const hier::Hierarchy& hierarchy_;
+  const Narration& narration_;
   int rank_;
   bool allreduce_by_flows_;
   hier::Planner allreduces_;

@@ -1,5 +1,7 @@
 #include "engine/set_up.h"
 
+#include "device/range.h"
+
 #include <algorithm>
 
 namespace collgpu::engine {
@@ -123,6 +125,7 @@ hier::Machine common_machine(const std::vector<Contact>& contacts) {
 
 std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap, hier::Forced algorithm,
                                   const device::Pointer& buffer, const Waiter& waiter) {
+  const device::Range range("set up");
   const Settings& settings = process.environment().settings;
   const Introduction mine{node_key(), fingerprint(settings, algorithm),
                           std::hash<std::string>{}(settings.tuning.text())};

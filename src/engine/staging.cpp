@@ -1,6 +1,69 @@
 #include "engine/staging.h"
 
+#include "device/range.h"
+
+#include <set>
+
 namespace collgpu::engine {
+
+namespace {
+
+/// A datatype of absolute addresses can span most of the address space.
+constexpr uint64_t kMostSpan = uint64_t{1} << 38;
+
+/// The whole granules that hold data, as starts and ends.
+std::map<uint64_t, uint64_t> clusters_of(const Side& side) {
+  constexpr uint64_t kGranule = 2 * hier::MiB;
+  std::set<uint64_t> granules;
+  for (int index = 0; index < side.blocks; ++index) {
+    const Block block = side[index];
+    const auto add = [&](int64_t offset, uint64_t, uint64_t bytes) {
+      const uint64_t start = block.address + offset;
+      for (uint64_t at = start / kGranule * kGranule; bytes != 0 && at < start + bytes;
+           at += kGranule) {
+        granules.insert(at);
+      }
+    };
+    block.layout != nullptr ? block.layout->for_runs(0, block.bytes, add) : add(0, 0, block.bytes);
+  }
+  std::map<uint64_t, uint64_t> clusters;
+  for (const uint64_t at : granules) {
+    const bool follows = !clusters.empty() && clusters.rbegin()->second == at;
+    (follows ? clusters.rbegin()->second : clusters[at]) = at + kGranule;
+  }
+  return clusters;
+}
+
+} // namespace
+
+StandIn::StandIn(const Side& side) {
+  if (side.span > kMostSpan) {
+    map_clusters(side);
+    return;
+  }
+  shift_ = device::as_address(pages_.emplace_back(Pages::kPageBytes + side.span).data()) -
+           side.lowest.address / Pages::kPageBytes * Pages::kPageBytes;
+}
+
+// No free range may be as long as the span, so this looks for a shift at which all the data fit.
+void StandIn::map_clusters(const Side& side) {
+  const std::map<uint64_t, uint64_t> clusters = clusters_of(side);
+  const auto map_all = [&] {
+    pages_.clear();
+    for (const auto& [start, end] : clusters) {
+      pages_.emplace_back(end - start, device::as_pointer(start + shift_));
+    }
+  };
+  for (uint64_t step = kMostSpan * 4; step >= hier::MiB; step /= 2) {
+    for (const uint64_t steps : {-1, 1, -3, 3, -5, 5, -7, 7}) {
+      shift_ = steps * step;
+      if (failure_of(map_all).empty()) {
+        return;
+      }
+    }
+  }
+  throw std::runtime_error("no host memory can be had in the shape of the datatype");
+}
 
 // The data pass through pinned memory, packed, as many blocks at a time as fit.
 void StandIn::copy(const Side& side, Direction direction, Process& process,
@@ -8,6 +71,7 @@ void StandIn::copy(const Side& side, Direction direction, Process& process,
   if (side.span == 0) {
     return;
   }
+  const device::Range range(direction == Direction::from_block ? "stage in" : "stage out");
   const Lease<Workspace> workspace = process.lease_workspace();
   const std::shared_ptr<device::Gpu> gpu = process.gpus().find(side.lowest);
   device::Queue* queue = gpu ? &workspace->queue(*gpu) : nullptr;
@@ -27,8 +91,8 @@ void StandIn::copy(const Side& side, Direction direction, Process& process,
   };
   std::vector<Piece> pieces;
   const auto copy_stand_ins = [&](Direction way) {
-    for (const auto& [block, range, packed] : pieces) {
-      copy_block({block.address + shift_, block.bytes, block.layout}, range, packed, way, nullptr,
+    for (const auto& [block, part, packed] : pieces) {
+      copy_block({block.address + shift_, block.bytes, block.layout}, part, packed, way, nullptr,
                  0);
     }
   };
@@ -36,8 +100,8 @@ void StandIn::copy(const Side& side, Direction direction, Process& process,
     if (direction == Direction::to_block) {
       copy_stand_ins(Direction::from_block);
     }
-    for (const auto& [block, range, packed] : pieces) {
-      copy_block(block, range, packed, direction, block.where == Where::host ? nullptr : queue,
+    for (const auto& [block, part, packed] : pieces) {
+      copy_block(block, part, packed, direction, block.where == Where::host ? nullptr : queue,
                  process.environment().settings.most_blocks);
     }
     await_copies();

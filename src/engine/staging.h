@@ -13,10 +13,7 @@ namespace collgpu::engine {
 class StandIn {
 public:
   /// Keeps the buffer's alignment, which a user's operator may rely on.
-  explicit StandIn(const Side& side)
-      : pages_(Pages::kPageBytes + side.span),
-        shift_(device::as_address(pages_.data()) -
-               side.lowest.address / Pages::kPageBytes * Pages::kPageBytes) {}
+  explicit StandIn(const Side& side);
 
   [[nodiscard]] void* in_place_of(const void* address) const {
     return device::as_pointer(device::as_address(address) + shift_);
@@ -25,8 +22,10 @@ public:
   void copy(const Side& side, Direction direction, Process& process, const Waiter& waiter) const;
 
 private:
-  Pages pages_;
-  uint64_t shift_;
+  void map_clusters(const Side& side);
+
+  std::list<Pages> pages_;
+  uint64_t shift_ = 0;
 };
 
 } // namespace collgpu::engine

@@ -122,6 +122,17 @@ HwlocMachine::HwlocMachine() : hwloc_(create_topology(), hwloc_topology_destroy)
   hwloc_topology_set_type_filter(hwloc_.get(), HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_NONE);
 }
 
+void HwlocMachine::bind_near(const std::string& gpu_bus_id) const {
+  hwloc_obj_t gpu = hwloc_get_pcidev_by_busidstring(hwloc_.get(), gpu_bus_id.c_str());
+  const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> cores(hwloc_bitmap_alloc(),
+                                                                        hwloc_bitmap_free);
+  if (gpu != nullptr && hwloc_get_cpubind(hwloc_.get(), cores.get(), HWLOC_CPUBIND_PROCESS) == 0) {
+    hwloc_bitmap_and(cores.get(), cores.get(),
+                     hwloc_get_non_io_ancestor_obj(hwloc_.get(), gpu)->cpuset);
+    hwloc_set_cpubind(hwloc_.get(), cores.get(), HWLOC_CPUBIND_PROCESS); // It refuses an empty set.
+  }
+}
+
 HwlocMachine HwlocMachine::discover() {
   HwlocMachine machine;
   // These would start the GPUs' runtimes, or move the thread from core to core.

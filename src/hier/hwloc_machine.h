@@ -21,6 +21,8 @@ public:
   void add_nvlink(const std::string& gpu_bus_id, const std::string& remote_bus_id, double rate);
 
   [[nodiscard]] Topology topology() const;
+  /// Narrows this process's cores to those near the GPU. If it has none there, they stay.
+  void bind_near(const std::string& gpu_bus_id) const;
 
 private:
   HwlocMachine();

@@ -21,7 +21,7 @@ public:
     const int local_rank = find_local_rank();
     if (options.memory != Memory::host || options.prelude != Prelude::none ||
         options.kernel_between) {
-      gpu_.emplace(local_rank);
+      gpu_.emplace(static_cast<int>(options.device.value_or(local_rank)));
       work_.emplace(Memory::device, kWorkWords * sizeof(uint32_t));
     }
     if (options.nccl) {
@@ -44,10 +44,15 @@ public:
   bool run() {
     print_heading();
     bool all_right = true;
+    size_t done = 0;
     for (const Collective& collective : options_.collectives) {
       for (const uint64_t bytes : options_.sizes) {
         BenchCase timed(collective, bytes, options_, *send_, *receive_);
         all_right &= measure(timed);
+        if (rank_ == 0 && options_.progress) {
+          std::cerr << ++done << " of " << options_.collectives.size() * options_.sizes.size()
+                    << " rows done" << std::endl;
+        }
       }
     }
     return all_right;

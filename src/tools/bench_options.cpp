@@ -63,6 +63,8 @@ std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::stri
        [&](const std::string& text) { chosen.operation = &parse_name(text, operations()); }},
       {"memory", "KIND", "device (default), managed, pool, vmm or host",
        [&](const std::string& text) { chosen.memory = parse_name(text, kMemories).value; }},
+      {"device", "N", "the GPU of every rank (local ranks take them in turn)",
+       [&](const std::string& text) { chosen.device = parse_number(text, 0, 1024); }},
       {"prelude", "WHAT", "before timing host buffers: none (default), cuda or device-call",
        [&](const std::string& text) { chosen.prelude = parse_name(text, kPreludes).value; }},
       {"offset", "BYTES", "start this far into the allocations (0)",
@@ -84,6 +86,8 @@ std::optional<BenchOptions> parse_bench_options(int argc, char** argv, std::stri
       {"batch", "N", "calls back to back in each sample (1)",
        number_option(chosen.batch, 1, 1 << 24)},
       {"csv", nullptr, "print CSV", flag_option(chosen.csv)},
+      {"progress", nullptr, "count the rows on standard error, while they go to a file",
+       flag_option(chosen.progress)},
   };
   if (!parse_options(argc, argv, options)) {
     help =

@@ -21,6 +21,7 @@ struct BenchOptions {
   const Operation* operation = operations().data();
   Memory memory = Memory::device;
   Prelude prelude = Prelude::none;
+  std::optional<uint64_t> device; ///< Otherwise local ranks take the GPUs in turn.
   uint64_t offset = 0;
   uint64_t samples = 0; ///< Zero means as many as fit the time.
   uint64_t batch = 1;
@@ -30,6 +31,7 @@ struct BenchOptions {
   bool first_call = false;
   bool nccl = false;
   bool csv = false;
+  bool progress = false;
 };
 
 /// Gives nothing, and the text in `help`, if the user asked for that.

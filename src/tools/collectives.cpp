@@ -1,13 +1,11 @@
 #include "tools/collectives.h"
 
-#include <mpi-ext.h>
-
 #include <array>
 
 #if MPI_VERSION >= 4
 #define INIT(NAME) MPI_##NAME##_init
 #else
-#define INIT(NAME) MPIX_##NAME##_init
+#define INIT(NAME) COLLGPU_PERSISTENT(NAME)
 #endif
 
 #define CALL(NAME, LOWER_NAME, ...)                                                                \

@@ -7,6 +7,13 @@
 #include <string_view>
 #include <vector>
 
+#if OMPI_MAJOR_VERSION < 5
+#include <mpi-ext.h>
+#define COLLGPU_PERSISTENT(NAME) MPIX_##NAME##_init
+#else
+#define COLLGPU_PERSISTENT(NAME) MPI_##NAME##_init
+#endif
+
 namespace collgpu::tools {
 
 enum class Form { blocking, nonblocking, persistent };

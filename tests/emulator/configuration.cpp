@@ -1,16 +1,31 @@
 #include "tests/emulator/configuration.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <iostream>
+#include <numeric>
+#include <sstream>
+#include <vector>
 
 namespace emulator {
 namespace {
 
 int node_gpus() { return std::stoi(setting("EMULATED_GPUS", "1")); }
 
-int only_visible() {
-  static const int gpu = std::stoi(setting("CUDA_VISIBLE_DEVICES", "-1"));
-  return gpu;
+const std::vector<int>& visible() {
+  static const std::vector<int>& gpus = *[] { // Streams outlive main.
+    auto* list = new std::vector<int>;
+    std::istringstream given(setting("CUDA_VISIBLE_DEVICES", ""));
+    for (std::string gpu; std::getline(given, gpu, ',');) {
+      list->push_back(std::stoi(gpu));
+    }
+    if (list->empty()) {
+      list->resize(node_gpus());
+      std::iota(list->begin(), list->end(), 0);
+    }
+    return list;
+  }();
+  return gpus;
 }
 
 } // namespace
@@ -20,9 +35,9 @@ std::string setting(const char* name, const char* otherwise) {
   return value != nullptr && *value != 0 ? value : otherwise;
 }
 
-int gpu_count() { return only_visible() == -1 ? node_gpus() : 1; }
+int gpu_count() { return static_cast<int>(visible().size()); }
 
-int node_gpu(int ordinal) { return only_visible() == -1 ? ordinal : only_visible(); }
+int node_gpu(int ordinal) { return visible().at(ordinal); }
 
 size_t memory_bytes() { return std::stoull(setting("EMULATED_MEMORY", "8589934592")); }
 
@@ -43,7 +58,7 @@ std::string bus_id_of(int device) {
 
 char link_between(int from, int to) {
   const std::string matrix = setting("EMULATED_P2P", "");
-  if (only_visible() != -1 && from != to) {
+  if (std::find(visible().begin(), visible().end(), to) == visible().end()) {
     return '0';
   }
   return matrix.empty() ? '1' : matrix.at(from * (node_gpus() + 1) + to);

@@ -253,6 +253,21 @@ TEST(Alone, SpawnedProcessesJoinIn) {
   MPI_Comm_disconnect(&other);
 }
 
+#if OMPI_MAJOR_VERSION >= 5
+TEST(Alone, ACommunicatorMayComeFromASession) {
+  MPI_Session session = MPI_SESSION_NULL;
+  MPI_Group group = MPI_GROUP_NULL;
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+  MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+  MPI_Comm_create_from_group(group, "test", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+  expect_sum({.comm = comm});
+  MPI_Comm_free(&comm);
+  MPI_Group_free(&group);
+  MPI_Session_finalize(&session);
+}
+#endif
+
 TEST(Alone, ScratchIsBoundedAndOnlyForDeviceBuffers) {
   REQUIRE_GPU();
   const size_t before = free_device_bytes();

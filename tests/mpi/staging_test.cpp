@@ -1,8 +1,6 @@
 // Calls on device buffers that no kernel serves.
 #include "tests/mpi/trial.h"
 
-#include <mpi-ext.h>
-
 #include <numeric>
 
 namespace collgpu::test {
@@ -179,8 +177,8 @@ TEST(Staging, NeighbourhoodCollectivesLeaveTheBlocksOfMissingNeighboursAlone) {
                              request);
   });
   expect(true, [&](void* to, auto request) {
-    MPIX_Neighbor_alltoall_init(send.data(), 1, MPI_INT, to, 1, MPI_INT, line, MPI_INFO_NULL,
-                                request);
+    COLLGPU_PERSISTENT(Neighbor_alltoall)
+    (send.data(), 1, MPI_INT, to, 1, MPI_INT, line, MPI_INFO_NULL, request);
     MPI_Start(request);
   });
   expect(true, [&](void* to, auto) {

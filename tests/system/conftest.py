@@ -13,6 +13,7 @@ def pytest_addoption(parser):
     parser.addoption("--build", default="build", help="folder built by scripts/build --tests")
     parser.addoption("--gpu", action="store_true", help="use the real GPU, not the emulated one")
     parser.addoption("--ucx-with-cuda", help="library folder of a UCX built with CUDA, for --gpu")
+    parser.addoption("--other-build", help="folder built for the other series of Open MPI")
     parser.addoption("--fuzz", type=int, default=50_000, help="inputs in test_fuzz.py")
     parser.addoption("--soak", type=int, default=3000, help="calls in test_soak")
     parser.addoption("--site-depth", type=int, default=1, help="see test_every_failure.py")

@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import pytest
@@ -69,11 +70,11 @@ class Result:
         return self.succeeded()
 
 
-def isolated(before="", after=""):
+def isolated(before="", after="", kinds=("--ipc",)):
     """For `around`: shared memory and mounts of the job's own, with shell commands around it."""
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
     script = f'{before or ":"} && "$@"; status=$?; {after or ":"}; exit $status'
-    return ["unshare", "--ipc", "--mount", *as_root, "sh", "-c", script, "-"]
+    return ["unshare", *kinds, "--mount", *as_root, "sh", "-c", script, "-"]
 
 
 @dataclass
@@ -81,6 +82,10 @@ class Launcher:
     build: Path
     real_gpu: bool
     ucx_with_cuda: str | None
+
+    @cached_property
+    def is_open_mpi_5(self):
+        return " 5." in subprocess.check_output(["mpirun", "--version"], text=True)
 
     @property
     def collgpu(self):
@@ -108,6 +113,8 @@ class Launcher:
             command += [RIGS / "cluster.sh", "mpirun", "-H", machine.hosts]
             env |= {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "eth0"}
         else:
+            if self.is_open_mpi_5:  # It keeps to loopback only where there is nothing else.
+                command += isolated("ip link set lo up && mount -t sysfs sysfs /sys", "", ["--net"])
             command += ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
             mca = {"btl": "self,vader", "oob_tcp_if_include": "lo", "pml": "ob1"} | mca
             if not self.real_gpu:

@@ -1,5 +1,6 @@
 """Every collective takes the path that suits it, in every form."""
 
+import os
 import shutil
 import subprocess
 
@@ -120,7 +121,7 @@ def test_fortran_takes_the_fast_path(launcher, pytestconfig, tmp_path):
     source = pytestconfig.rootpath / "tests/mpi/in_place.f90"
     driver = launcher.build / "tests/emulator/libcuda.so.1"  # At run time, whichever is found.
     command = ["mpif90", "-Wall", "-Werror", source, driver, "-o", tmp_path / "app"]
-    subprocess.run(command, check=True)
+    subprocess.run(command, check=True, env=os.environ | {"OMPI_FC": "gfortran"})
     result = launcher.run(Machine(ranks=3, gpus=3), [launcher.collgpu, "exec", tmp_path / "app"])
     for name in ("allreduce", "iscan", "ialltoallw"):
         assert [detail for _, detail in result.succeeded_quietly().report_of(name)] == [KERNELS]

@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+import pytest
 from launcher import Machine
 
 HOST_ONLY = "Alone.HostBuffers*"
@@ -12,8 +13,8 @@ def test_an_unchanged_binary_with_the_component_on_and_off(launcher):
     bench = [launcher.collgpu, "bench", "--memory", "host", "--sizes", "4K", "--samples", "10"]
     folder = launcher.build / "prefix/lib/coll-gpu"
     on = {"mca_base_component_path": f"{folder}:SYSTEM_DEFAULT", "coll_gpu_host_buffers": 1}
-    # Two checked calls, one to warm up, ten timed, and 16 bytes within MPI_Comm_split_type.
-    totals = (14, 13 * 4096 + 16)
+    # Two checked calls, one to warm up, ten timed, and one within MPI_Comm_split_type.
+    totals = (14, 13 * 4096 + (24 if launcher.is_open_mpi_5 else 16))
 
     result = launcher.run(
         Machine(gpus=0, mca=on | {"coll_gpu_algorithm": "two_shot"}), bench
@@ -24,7 +25,7 @@ def test_an_unchanged_binary_with_the_component_on_and_off(launcher):
     assert result.report == {("stock", ""): totals}
 
     result = launcher.run(Machine(gpus=0, mca=on | {"coll": "^gpu"}), bench).succeeded()
-    assert "coll-gpu" not in result.output
+    assert "coll-gpu rank" not in result.output
 
 
 def test_the_report_gives_reasons_for_staging(launcher):
@@ -91,3 +92,39 @@ def test_the_manual_explains_every_message(pytestconfig):
     keys = re.findall(r"^\| `([^`]+)`", manual, re.M) + re.findall("watchdog on node0 (.*)", manual)
     assert len(first_lines) > 10
     assert [line for line in first_lines if not any(key in line for key in keys)] == []
+
+
+def test_a_component_for_the_other_series_is_declined(launcher, pytestconfig):
+    other = pytestconfig.getoption("--other-build")
+    if not other:
+        pytest.skip("needs --other-build")
+    program = [launcher.build / "tests/mpi_tests", f"--gtest_filter={HOST_ONLY}"]
+    result = launcher.run(Machine(ranks=2), [f"{other}/prefix/bin/collgpu", "exec", *program])
+    assert result.succeeded().output.count("built for another Open MPI") == 1
+    assert re.search(r"this is Open MPI (4.*was 5|5.*was 4)", result.output) and not result.report
+
+
+def test_mpi_sessions(launcher):
+    if not launcher.is_open_mpi_5:
+        pytest.skip("needs Open MPI 5")
+    result = launcher.gtest(Machine(2, gpus=2), "Alone.ACommunicatorMayCome*")
+    assert result.succeeded_quietly().paths("kernels")
+
+
+def test_verbose_prints_the_hierarchy_and_each_choice_once(emulated):
+    machine = Machine(gpus=2, nodes="0,0,1,1", mca={"coll_gpu_verbose": 1})
+    output = emulated.gtest(machine, "Alone.EachCall*").succeeded().output
+    assert output.count("4 ranks: awake; nodes: 2, each with 2 to 2 ranks") == 1
+    assert len(re.findall(r"node [01]: GPUs: 2; P2P: NVSwitch; islands: 1;", output)) == 2
+    choices = re.findall(r"allreduce of up to (\d+) bytes: \w+\+\w+, ", output)
+    assert len(choices) == len(set(choices)) >= 5, output
+
+
+def test_a_profiler_sees_collectives_and_their_phases(emulated):
+    profiler = {"NVTX_INJECTION64_PATH": emulated.build / "tests/emulator/libcuda.so.1"}
+    machine = Machine(2, gpus=2, env_of={0: profiler})
+    output = emulated.gtest(machine, "Alone.EveryKindOf*:Staging.AUser*").succeeded().output
+    assert set(re.findall("^range (.*)", output, re.M)) >= {
+        *("allreduce", "ialltoallw", "scan_init", "set up", "prove links", "check in"),
+        *("plan and map", "one_shot", "stage in", "stage out"),
+    }

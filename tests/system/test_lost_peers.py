@@ -36,8 +36,9 @@ IMPATIENT_UCX = {
 def test_the_peers_of_a_killed_rank_get_an_error(emulated, machine, form, cause):
     machine.mca |= NO_ABORT
     machine.env |= {"COLLGPU_TEST_VICTIM": 1, "COLLGPU_TEST_FORM": form}
+    options = ["--runtime-options", "continuous"] if emulated.is_open_mpi_5 else []
     result = emulated.gtest(
-        machine, UNTIL_FAILURE, around=isolated(after=LIST_SEGMENTS), seconds=40
+        machine, UNTIL_FAILURE, mpirun=options, around=isolated(after=LIST_SEGMENTS), seconds=40
     )
     assert result.outcomes(2) == {"-"}
     assert re.search(cause, result.output) and "segments left: 0" in result.output, result.output

@@ -1,5 +1,6 @@
 """Described machines on emulated GPUs, GPUDirect, and real verbs."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -133,3 +134,34 @@ def test_verbs_over_soft_roce(emulated, pytestconfig, tmp_path):
     assert "tag(rc_verbs/rxe0:1)" in result.output
     assert "rxe0 cannot register GPU memory" in result.output
     assert any(path.endswith("+ring") for path, _ in result.report), result.output
+
+
+def test_exec_binds_a_rank_to_its_gpu_and_the_nearest_cores_and_nics(emulated):
+    if not os.sched_getaffinity(0) >= {0, 1}:
+        pytest.skip("needs cores 0 and 1, which the described machine has in its two CPUs")
+    node = CUBE_MESH
+    listing = emulated.tool("info", "--topology", node).succeeded().output
+    env = os.environ | {
+        "LD_LIBRARY_PATH": str(emulated.build / "tests/emulator"),
+        "EMULATED_GPUS": "8",
+        "EMULATED_BUS_IDS": ",".join(re.findall(r"^GPU\d+ (\S+)", listing, re.M)),
+        "CUDA_VISIBLE_DEVICES": "0,2,7",
+        "HWLOC_XMLFILE": str(node),
+        "HWLOC_THISSYSTEM": "1",
+    }
+    show = [
+        "sh",
+        "-c",
+        "echo $CUDA_VISIBLE_DEVICES $UCX_NET_DEVICES $(taskset -cp $$ | cut -d: -f2)",
+    ]
+
+    def bound(rank, what):
+        result = emulated.tool(
+            "exec", "--bind", what, *show, env=env | {"SLURM_LOCALID": str(rank)}
+        )
+        return result.output.strip()
+
+    assert bound(0, "gpu,cores,nics") == "0,2,7 mlx5_0:1 0"
+    assert bound(5, "GPU,cores,nics") == "7,0,2 mlx5_3:1 1"
+    assert bound(2, "cores") == "0,2,7 1"
+    assert bound(2, "gpus") == "collgpu: expected one of gpu, cores, nics"

@@ -12,34 +12,27 @@
 
 #include "coll_gpu/glue/glue.h"
 #include "coll_gpu/glue/module.h"
+#include "coll_gpu/glue/versions.h"
 
 #include <dlfcn.h>
 #include <libgen.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-OMPI_MODULE_DECLSPEC extern const mca_coll_base_component_t mca_coll_gpu_component;
+OMPI_DECLSPEC extern const mca_coll_base_component_t mca_coll_gpu_component;
 
 static struct collgpu_parameters parameters;
-static int world_rank;
 
 /* Services */
 
 const struct collgpu_parameters* collgpu_get_parameters(void) { return &parameters; }
 
-int collgpu_world_rank(void) { return world_rank; }
+int collgpu_world_rank(void) { return (int)OPAL_PROC_MY_NAME.vpid; }
 
 int collgpu_job_ranks_on_node(void) { return opal_process_info.num_local_peers + 1; }
-
-bool collgpu_get_info(MPI_Comm comm, const char* key, char* value) {
-  int found = 0;
-  if (comm->super.s_info != NULL) {
-    opal_info_get(comm->super.s_info, key, MPI_MAX_INFO_VAL, value, &found);
-  }
-  return found != 0;
-}
 
 void collgpu_progress(void) { opal_progress(); }
 
@@ -74,7 +67,48 @@ static void add_parameter(const char* name, mca_base_var_type_t type, void* stor
   }
 }
 
+/* Its folder is installed beside the component, wherever that is. */
+static void find_help_file(void) {
+  Dl_info self;
+  char* path = dladdr(&parameters, &self) != 0 ? strdup(self.dli_fname) : NULL;
+  if (path != NULL) {
+    char folder[PATH_MAX];
+    (void)snprintf(folder, sizeof folder, "%s/coll-gpu-help", dirname(path));
+    opal_show_help_add_dir(folder);
+  }
+  free(path);
+}
+
+/* The rank comes from the launcher, since no structure of this Open MPI can be trusted. */
+static void decline(const char* detail) {
+  const char* rank = getenv("PMIX_RANK");
+  if (rank == NULL || strcmp(rank, "0") == 0) {
+    collgpu_show_help("other-open-mpi", NULL, detail);
+  }
+}
+
+static bool version_differs(void) {
+  const int ours[] = {OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION};
+  int theirs[] = {0, 0, 0};
+  char text[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+  int length = 0;
+  PMPI_Get_library_version(text, &length);
+  (void)sscanf(text, "Open MPI v%d.%d.%d", &theirs[0], &theirs[1], &theirs[2]);
+  const bool differs = memcmp(ours, theirs, COLLGPU_EQUAL_VERSION_PARTS * sizeof *ours) != 0;
+  if (differs) {
+    (void)snprintf(text, sizeof text, "this is Open MPI %d.%d.%d, and that was %d.%d.%d", theirs[0],
+                   theirs[1], theirs[2], ours[0], ours[1], ours[2]);
+    decline(text);
+  }
+  return differs;
+}
+
+/* Open MPI calls this first, and drops a component of another series in silence after it. */
 static int register_parameters(void) {
+  find_help_file();
+  if (version_differs()) {
+    return OMPI_ERR_NOT_AVAILABLE;
+  }
   parameters = (struct collgpu_parameters){.priority = 95,
                                            .algorithm = "auto",
                                            .report = "0",
@@ -97,6 +131,8 @@ static int register_parameters(void) {
                 "Also serve communicators that never see a device buffer");
   add_parameter("report", MCA_BASE_VAR_TYPE_STRING, &parameters.report,
                 "At finalize, list calls, bytes and time by path: 1 for rank 0, 2 for every rank");
+  add_parameter("verbose", MCA_BASE_VAR_TYPE_BOOL, &parameters.verbose,
+                "Print each communicator's nodes, GPUs and links, and each choice of algorithm");
   add_parameter("timeout", MCA_BASE_VAR_TYPE_STRING, &parameters.timeout,
                 "Seconds after which a wait inside a collective becomes an MPI error; 0 for never");
   add_parameter(
@@ -119,17 +155,6 @@ static int register_parameters(void) {
   return OMPI_SUCCESS;
 }
 
-/* The help file is installed beside the component, wherever that is. */
-static int open_component(void) {
-  Dl_info self;
-  char* path = dladdr(&parameters, &self) != 0 ? strdup(self.dli_fname) : NULL;
-  if (path != NULL) {
-    opal_show_help_add_dir(dirname(path));
-  }
-  free(path);
-  return OMPI_SUCCESS;
-}
-
 static int close_component(void) {
   opal_progress_unregister(collgpu_on_network_progress);
   opal_progress_unregister(collgpu_on_progress);
@@ -138,17 +163,17 @@ static int close_component(void) {
 }
 
 static bool size_differs(size_t ours, const opal_class_t* theirs) {
-  if (ours != theirs->cls_sizeof && opal_process_info.my_local_rank == 0) {
+  if (ours != theirs->cls_sizeof) {
     char detail[128];
     (void)snprintf(detail, sizeof detail, "%s has %zu bytes here and had %zu in Open MPI %d.%d.%d",
                    theirs->cls_name, theirs->cls_sizeof, ours, OMPI_MAJOR_VERSION,
                    OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION);
-    collgpu_show_help("other-open-mpi", NULL, detail);
+    decline(detail);
   }
   return ours != theirs->cls_sizeof;
 }
 
-/* Open MPI's structures change with its version and its configure options, with no version bump. */
+/* Open MPI's structures also change with its configure options. */
 static int check_abi(bool progress_threads, bool mpi_threads) {
   (void)progress_threads;
   (void)mpi_threads;
@@ -160,9 +185,9 @@ static int check_abi(bool progress_threads, bool mpi_threads) {
 }
 
 static mca_coll_base_module_t* offer_module(ompi_communicator_t* comm, int* priority) {
-  if (comm == MPI_COMM_WORLD) {
-    world_rank = ompi_comm_rank(comm);
-  }
+  /* Open MPI 5 drops the info keys that no component has read by now. */
+  char hint[MPI_MAX_INFO_VAL + 1];
+  collgpu_get_algorithm_hint(comm, hint);
   *priority = parameters.priority;
   return collgpu_new_module();
 }
@@ -170,10 +195,9 @@ static mca_coll_base_module_t* offer_module(ompi_communicator_t* comm, int* prio
 const mca_coll_base_component_t mca_coll_gpu_component = {
     .collm_version =
         {
-            MCA_COLL_BASE_VERSION_2_0_0,
+            COLLGPU_COLL_VERSION,
             .mca_component_name = "gpu",
             MCA_BASE_MAKE_VERSION(component, COLLGPU_MAJOR, COLLGPU_MINOR, COLLGPU_PATCH),
-            .mca_open_component = open_component,
             .mca_close_component = close_component,
             .mca_register_component_params = register_parameters,
         },

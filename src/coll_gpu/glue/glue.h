@@ -18,6 +18,7 @@ struct collgpu_parameters {
   bool reproducible;
   bool separate_gpus;
   bool host_buffers;
+  bool verbose;
   /* Numbers are taken as text, because Open MPI reads a mistyped one as zero. */
   char* report;
   char* timeout;
@@ -36,8 +37,6 @@ struct collgpu_parameters {
 const struct collgpu_parameters* collgpu_get_parameters(void);
 int collgpu_world_rank(void);
 int collgpu_job_ranks_on_node(void);
-/* `value` has room for MPI_MAX_INFO_VAL characters and a terminator. */
-bool collgpu_get_info(MPI_Comm comm, const char* key, char* value);
 void collgpu_progress(void);
 /* From now on Open MPI's progress always calls collgpu_on_progress, or now and then the other. */
 void collgpu_request_progress(void);
@@ -66,11 +65,14 @@ void collgpu_count_neighbours(MPI_Comm comm, int* sources, int* destinations);
 /* The same on all members. No other communicator of theirs has it while this one exists. */
 uint32_t collgpu_context_of(MPI_Comm comm);
 bool collgpu_context_is_taken(uint32_t context);
-/* Gives the members' ranks in MPI_COMM_WORLD, or MPI_UNDEFINED; the remote group's come last. */
+/* Gives the members' ranks in MPI_COMM_WORLD, or MPI_UNDEFINED where no letter can name the
+ * communicator to them. The remote group's come last. */
 void collgpu_list_members(MPI_Comm comm, int* world_ranks);
 bool collgpu_has_member(MPI_Comm comm, int world_rank);
 bool collgpu_errors_are_fatal(MPI_Comm comm);
 void collgpu_abort(MPI_Comm comm);
+/* From its info. `value` has room for MPI_MAX_INFO_VAL characters and a terminator. */
+bool collgpu_get_algorithm_hint(MPI_Comm comm, char* value);
 
 /* Provided by letters.c: messages on MPI_COMM_WORLD that no receive of the application matches. */
 

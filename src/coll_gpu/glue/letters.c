@@ -24,9 +24,8 @@ void collgpu_open_post(void) {
   opal_progress_register_lp(collgpu_on_idle);
 
   /* MPI_Finalize starts by deleting the attributes of MPI_COMM_SELF, the oldest last. */
-  const ompi_attribute_fn_ptr_union_t copy = {
-      .attr_communicator_copy_fn =
-          (MPI_Comm_internal_copy_attr_function*)(void (*)(void))MPI_COMM_NULL_COPY_FN};
+  const ompi_attribute_fn_ptr_union_t copy = {.attr_communicator_copy_fn =
+                                                  (void*)MPI_COMM_NULL_COPY_FN};
   const ompi_attribute_fn_ptr_union_t remove = {.attr_communicator_delete_fn = on_finalize};
   int key = 0;
   if (ompi_attr_create_keyval(COMM_ATTR, copy, remove, &key, NULL, 0, NULL) == OMPI_SUCCESS) {
