@@ -122,8 +122,9 @@ TEST(Alone, ASoakGivesRightResultsInFlatMemory) {
       for (const uint64_t end = std::min(calls, done + 500); done < end; ++done) {
         Terms terms = dice.draw(dice.one_in(4) ? half.get() : whole.get(), dice.pick(kForms));
         terms.count %= dice.one_in(50) ? 100'000 : 600;
-        // Open MPI's own persistent requests leak.
-        if (terms.reduction->is_users || terms.any_memory || terms.count == 0) {
+        // These may have no data on a GPU, and Open MPI's own persistent requests leak.
+        if (terms.reduction->is_users || terms.any_memory || terms.count == 0 ||
+            terms.collective->varies != Collective::Varies::nothing) {
           terms.form = std::min(terms.form, Form::nonblocking);
         }
         Trial trial(terms);
@@ -135,14 +136,26 @@ TEST(Alone, ASoakGivesRightResultsInFlatMemory) {
     }
   };
   const uint64_t calls = setting("COLLGPU_TEST_TRIALS", 3000);
+  // A stream is made by the first call that is long enough to need it, which may be a rare one.
+  for (const Form form : {Form::blocking, Form::nonblocking}) {
+    for (const int host_rank : {-1, 0, size_of() - 1}) {
+      for (const char* name : {"allreduce", "alltoall"}) {
+        Trial({.collective = collective_named(name),
+               .form = form,
+               .count = 2'000'000,
+               .on_host = rank_in() == host_rank})
+            .run();
+      }
+    }
+  }
   soak(std::max<uint64_t>(calls / 10, 2000), 1);
   const Usage before;
   soak(calls, 2);
   const Usage after;
   std::cout << "growth in KiB: heap " << (after.heap - before.heap) / 1024 << ", resident "
             << (after.resident - before.resident) / 1024 << ", device "
-            << (after.device - before.device) / 1024 << std::endl;
-  EXPECT_LT(after.heap, before.heap + kMiB);
+            << (after.device - before.device) / 1024 << "; threads " << after.threads << std::endl;
+  EXPECT_LT(after.heap, before.heap + kMiB / 4);
   EXPECT_LT(after.resident, before.resident + 16 * kMiB);
   EXPECT_LE(after.device, before.device + 2 * kMiB);
   EXPECT_LE(after.descriptors, before.descriptors);
