@@ -169,6 +169,10 @@ src/kernels/image.$(OBJEXT): src/kernels/kernel.fatbin
 src/tools/application.$(OBJEXT): src/tools/application_kernel.fatbin
 CLEANFILES = src/kernels/kernel.fatbin src/tools/application_kernel.fatbin
 
+# It may lie among Open MPI's own files.
+uninstall-hook:
+	-rmdir '$(DESTDIR)$(helpdir)'
+
 dist_man_MANS = docs/collgpu.1
 dist_doc_DATA = CHANGELOG.md LICENSE README.md
 manualdir = $(docdir)/docs

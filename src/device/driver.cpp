@@ -12,13 +12,19 @@ void* library() {
   return handle;
 }
 
-Driver load() {
+/// A driver that lacks a function must not fail the jobs that never need it.
+template <class... Arguments> void load(CUresult (*&function)(Arguments...), const char* symbol) {
+  function = reinterpret_cast<CUresult (*)(Arguments...)>(dlsym(library(), symbol));
+  if (function == nullptr) {
+    function = [](Arguments...) { return CUDA_ERROR_NOT_SUPPORTED; };
+  }
+}
+
+Driver load_all() {
   Driver loaded;
   loaded.present = library() != nullptr;
   if (loaded.present) {
-#define COLLGPU_LOAD(FUNCTION)                                                                     \
-  loaded.FUNCTION =                                                                                \
-      reinterpret_cast<decltype(loaded.FUNCTION)>(find_symbol(COLLGPU_SYMBOL(FUNCTION)));
+#define COLLGPU_LOAD(FUNCTION) load(loaded.FUNCTION, COLLGPU_SYMBOL(FUNCTION));
     COLLGPU_DRIVER_FUNCTIONS(COLLGPU_LOAD)
   }
   return loaded;
@@ -27,7 +33,7 @@ Driver load() {
 } // namespace
 
 const Driver& driver() {
-  static const Driver loaded = load();
+  static const Driver loaded = load_all();
   return loaded;
 }
 

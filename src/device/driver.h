@@ -19,7 +19,7 @@
   X(cuDevicePrimaryCtxRelease)                                                                     \
   X(cuDeviceGetAttribute)                                                                          \
   X(cuDeviceGetPCIBusId)                                                                           \
-  X(cuDeviceGetUuid)                                                                               \
+  X(cuDeviceGetUuid_v2)                                                                            \
   X(cuMemAlloc)                                                                                    \
   X(cuMemFree)                                                                                     \
   X(cuMemHostAlloc)                                                                                \

@@ -29,7 +29,7 @@ Gpu::Gpu(CUcontext context) : context_(context) {
   CUuuid uuid{};
   int multiprocessors = 0;
   COLLGPU_CUDA(cuCtxGetDevice, &device);
-  COLLGPU_CUDA(cuDeviceGetUuid, &uuid, device);
+  COLLGPU_CUDA(cuDeviceGetUuid_v2, &uuid, device); // The first version confuses MIG instances.
   COLLGPU_CUDA(cuDeviceGetAttribute, &multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
                device);
   COLLGPU_CUDA(cuDeviceGetAttribute, &cache_bytes_, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device);

@@ -1,6 +1,7 @@
 """Bad parameters and failed calls give their cause, and never a crash, a hang or a wrong sum."""
 
 import re
+import subprocess
 
 import pytest
 from launcher import Machine, isolated
@@ -157,6 +158,13 @@ def test_calls_on_host_memory_go_on_when_cuda_has_failed(emulated):
     bench = [emulated.collgpu, "bench", "--memory", "host", "--prelude", "cuda", "--sizes", "4K"]
     result = emulated.run(machine, [emulated.collgpu, "exec", *bench]).succeeded_quietly()
     assert set(result.report) == {("stock", "")}
+
+
+def test_calls_on_host_memory_go_on_with_a_driver_that_is_too_old(launcher, tmp_path):
+    lacks_everything = subprocess.check_output(["cc", "-print-file-name=libm.so.6"], text=True)
+    (tmp_path / "libcuda.so.1").symlink_to(lacks_everything.strip())
+    machine = Machine(ranks=2, gpus=0, env={"LD_LIBRARY_PATH": tmp_path})
+    assert launcher.gtest(machine, "Results.AnyCount").succeeded_quietly().report
 
 
 def test_a_file_that_one_rank_lacks_is_an_error_on_all(launcher):
