@@ -24,7 +24,8 @@ def run_under(sanitizer, launcher, machine, tests):
     folder = launcher.build / "tests" / sanitizer
     machine.mca |= {"memory": "^patcher", "coll_gpu_watchdog": 100}
     machine.env |= OPTIONS | {"OMPI_MCA_mca_base_component_path": f"{folder}:SYSTEM_DEFAULT"}
-    preload = f"LD_PRELOAD={runtime}:libstdc++.so.6:{launcher.environment_of(machine).get('LD_PRELOAD', '')}"
+    driver = launcher.environment_of(machine).get("LD_PRELOAD", "")
+    preload = f"LD_PRELOAD={runtime}:libstdc++.so.6:{driver}"
     # Both need an address space that is laid out as they expect.
     program = ["setarch", "-R", "env", preload, launcher.build / "tests/mpi_tests"]
     result = launcher.run(machine, [*program, f"--gtest_filter={tests}"]).succeeded()

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 
 import pytest
 from launcher import RIGS, Result
@@ -41,10 +42,19 @@ def submit(emulated, slurm, tmp_path):
             "OMPI_MCA_coll_gpu_verbose": "1",
         }
         installed = emulated.build / "prefix/share/coll-gpu/slurm" / script
-        sbatch = ["sbatch", "--wait", "--time=4", f"--output={tmp_path}/out", *options]
-        command = [RIGS / "cluster.sh", "on", "n1", *sbatch, installed, *arguments]
-        done = subprocess.run(command, env=environment | more, timeout=300)
-        return Result(done.returncode, (tmp_path / "out").read_text())
+
+        def on_node(*command):
+            command = [RIGS / "cluster.sh", "on", "n1", *command]
+            return subprocess.check_output(command, env=environment | more, text=True).strip()
+
+        options = ["--parsable", "--time=4", f"--output={tmp_path}/out", *options]
+        job = on_node("sbatch", *options, installed, *arguments)
+        deadline = time.monotonic() + 300
+        while on_node("squeue", "--noheader", "--jobs", job):  # sbatch --wait looks too seldom.
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
+        completed = "JobState=COMPLETED" in on_node("scontrol", "show", "job", job)
+        return Result(0 if completed else 1, (tmp_path / "out").read_text())
 
     return submit
 
