@@ -118,8 +118,9 @@ static void construct_module(collgpu_module_t* module) {
 }
 
 static void destruct_module(collgpu_module_t* module) {
+  void* state = __atomic_load_n(&module->state, __ATOMIC_ACQUIRE);
   if (module->comm != NULL) {
-    collgpu_on_communicator_end(module->comm, module->state);
+    collgpu_on_communicator_end(module->comm, state);
   }
 #define FUNCTION(NAME) collgpu_release(module->stock.coll_##NAME##_module);
   EACH_FUNCTION
@@ -154,6 +155,8 @@ static int enable_module(mca_coll_base_module_t* base, ompi_communicator_t* comm
   if (comm != MPI_COMM_SELF) { /* MPI_Reduce_local comes through no other. */
     base->coll_reduce_local = NULL;
   }
+  /* Any thread's progress may be making the communicator, and each use starts by loading this. */
+  __atomic_store_n(&module->state, NULL, __ATOMIC_RELEASE);
   return OMPI_SUCCESS;
 }
 
