@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from launcher import RIGS, Machine
+from launcher import Machine
 
 EVERYDAY = "-Alone.*:Huge.*:Long.*"
 THREADS = "Requests.*:Mpi.TwoThreads*:Cuda.Freed*:Cuda.AThread*:Collectives.Outputs*"
@@ -12,7 +12,7 @@ OPTIONS = {
     # Open MPI leaks, so test_endurance.py watches the heap instead.
     "ASAN_OPTIONS": "detect_leaks=0",
     # Open MPI, UCX and the emulator synchronise in ways that TSan cannot see.
-    "TSAN_OPTIONS": f"ignore_noninstrumented_modules=1 suppressions={RIGS / 'tsan.supp'}",
+    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1",
     # Its hooks into the C library collide with theirs.
     "UCX_MEM_EVENTS": "no",
 }

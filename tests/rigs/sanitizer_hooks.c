@@ -1,5 +1,4 @@
-/* Tells the sanitizers of our switches of stack. It is linked in with --wrap=swapcontext, and keeps
- * its notes in fields that only makecontext reads. */
+/* What the sanitizers must be told. The linker wraps these round the real functions. */
 #include <stddef.h>
 #include <ucontext.h>
 
@@ -8,8 +7,24 @@ void* __tsan_create_fiber(unsigned flags);
 void __tsan_switch_to_fiber(void* fiber, unsigned flags);
 void __sanitizer_start_switch_fiber(void** fake_stack, const void* bottom, size_t bytes);
 void __sanitizer_finish_switch_fiber(void* fake_stack, void** old_bottom, size_t* old_bytes);
+void AnnotateIgnoreWritesBegin(const char* file, int line);
+void AnnotateIgnoreWritesEnd(const char* file, int line);
 int __real_swapcontext(ucontext_t* from, const ucontext_t* to);
+void __real_collgpu_complete_request(void* request, int status);
 
+/* Open MPI's inlined code wakes a waiter, in whose own code TSan sees no synchronisation. This
+ * hides the accesses, and not the ordering. */
+void __wrap_collgpu_complete_request(void* request, int status) {
+#ifdef __SANITIZE_THREAD__
+  AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+#endif
+  __real_collgpu_complete_request(request, status);
+#ifdef __SANITIZE_THREAD__
+  AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+#endif
+}
+
+/* It keeps its notes in fields that only makecontext reads. */
 __attribute__((no_sanitize("address", "thread"))) int __wrap_swapcontext(ucontext_t* from,
                                                                          const ucontext_t* to) {
 #ifdef __SANITIZE_THREAD__
