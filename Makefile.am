@@ -144,8 +144,10 @@ collgpu_LDADD = libengine.a $(UCX_LIBS) $(HWLOC_LIBS) $(MPI_LIBS) -ldl
 collgpu_SOURCES = \
   src/tools/application.cpp src/tools/application.h \
   src/tools/bench.cpp \
+  src/tools/bench_buffers.h \
   src/tools/bench_case.cpp src/tools/bench_case.h \
   src/tools/bench_options.cpp src/tools/bench_options.h \
+  src/tools/bench_table.cpp src/tools/bench_table.h \
   src/tools/binding.cpp src/tools/binding.h \
   src/tools/collectives.cpp src/tools/collectives.h \
   src/tools/commands.h \
@@ -181,6 +183,9 @@ dist_manual_DATA = docs/architecture.md docs/clusters.md docs/installation.md do
 slurmdir = $(pkgdatadir)/slurm
 dist_slurm_DATA = contrib/slurm/check-out.sbatch contrib/slurm/mpirun.sbatch \
   contrib/slurm/mps.sbatch contrib/slurm/srun.sbatch
+examplesdir = $(pkgdatadir)/examples
+dist_examples_DATA = examples/Makefile examples/cg.cu examples/common.h examples/density.f90 \
+  examples/gradients.py examples/transpose.cu
 dist_pkgdata_SCRIPTS = scripts/plot
 
 modulefiledir = $(datadir)/modulefiles
@@ -192,7 +197,7 @@ contrib/coll-gpu: contrib/modulefile.in Makefile
 	  -e 's|@mandir[@]|$(mandir)|' -e 's|@componentdir[@]|$(componentdir)|' $< >$@
 
 EXTRA_DIST = src/kernels/kernel.cu src/tools/application_kernel.cu \
-  contrib/modulefile.in pyproject.toml scripts .clang-format .clang-tidy
+  benchmarks contrib/modulefile.in pyproject.toml scripts .clang-format .clang-tidy
 
 include tests/tests.am
 

@@ -46,6 +46,11 @@ std::shared_ptr<std::byte> allocate(Memory memory, size_t bytes) {
   switch (memory) {
   case Memory::host:
     return {new std::byte[bytes], std::default_delete<std::byte[]>()};
+  case Memory::pinned: {
+    void* host = nullptr;
+    COLLGPU_APP_CUDA(cuMemHostAlloc, &host, bytes, 0);
+    return {static_cast<std::byte*>(host), device::driver().cuMemFreeHost};
+  }
   case Memory::vmm:
     return allocate_vmm(bytes);
   case Memory::device:
@@ -83,13 +88,28 @@ std::string ApplicationGpu::name() const {
 
 void ApplicationGpu::fill(void* words, uint64_t count, uint32_t value,
                           uint32_t delay_microseconds) {
+  launch(1, 128, nullptr, {&words, &count, &value, &delay_microseconds});
+}
+
+void ApplicationGpu::occupy(uint32_t microseconds) {
+  int multiprocessors = 0;
+  COLLGPU_APP_CUDA(cuDeviceGetAttribute, &multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+                   device_);
+  if (other_stream_ == nullptr) {
+    COLLGPU_APP_CUDA(cuStreamCreateWithPriority, &other_stream_, CU_STREAM_NON_BLOCKING, 0);
+  }
+  uint64_t none = 0;
+  launch(4 * multiprocessors, 512, other_stream_, {&none, &none, &none, &microseconds});
+}
+
+void ApplicationGpu::launch(unsigned blocks, unsigned threads, CUstream stream,
+                            std::array<void*, 4> arguments) {
   if (fill_ == nullptr) {
     CUmodule module = nullptr;
     COLLGPU_APP_CUDA(cuModuleLoadData, &module, collgpu_application_image);
     COLLGPU_APP_CUDA(cuModuleGetFunction, &fill_, module, "collgpu_fill");
   }
-  std::array<void*, 4> arguments{&words, &count, &value, &delay_microseconds};
-  COLLGPU_APP_CUDA(cuLaunchKernel, fill_, 1, 1, 1, 128, 1, 1, 0, nullptr, arguments.data(),
+  COLLGPU_APP_CUDA(cuLaunchKernel, fill_, blocks, 1, 1, threads, 1, 1, 0, stream, arguments.data(),
                    nullptr);
 }
 

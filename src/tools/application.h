@@ -4,6 +4,7 @@
 
 #include "device/driver.h"
 
+#include <array>
 #include <cstdint>
 #include <memory>
 
@@ -26,14 +27,20 @@ public:
   [[nodiscard]] std::string name() const;
   /// Starts a kernel on the default stream that idles, then sets `count` 32-bit words.
   void fill(void* words, uint64_t count, uint32_t value, uint32_t delay_microseconds = 0);
+  /// Starts a kernel on another stream that takes every thread of the GPU, for that long.
+  void occupy(uint32_t microseconds);
+  /// With the default stream.
   static void synchronise();
 
 private:
+  void launch(unsigned blocks, unsigned threads, CUstream stream, std::array<void*, 4> arguments);
+
+  CUstream other_stream_ = nullptr;
   CUdevice device_ = 0;
   CUfunction fill_ = nullptr;
 };
 
-enum class Memory { host, device, managed, pool, vmm };
+enum class Memory { host, pinned, device, managed, pool, vmm };
 
 /// Needs a current context unless it is on the host.
 class Allocation {

@@ -13,8 +13,8 @@ constexpr int kRoot = 0;
 } // namespace
 
 BenchCase::BenchCase(const Collective& collective, uint64_t bytes, const BenchOptions& options,
-                     const Allocation& send, const Allocation& receive)
-    : collective_(collective), options_(options), send_(send), receive_(receive) {
+                     const BenchBuffers& buffers)
+    : collective_(collective), options_(options), buffers_(buffers) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks_);
   if (Collective::is_per_rank(collective.input) || Collective::is_per_rank(collective.output)) {
@@ -24,10 +24,6 @@ BenchCase::BenchCase(const Collective& collective, uint64_t bytes, const BenchOp
   const auto edge = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::cbrt(count + 0.5))));
   box_ = options.subarrays ? std::array{count / edge / edge, edge, edge} : std::array{1, 1, count};
 
-  const bool broadcasts_own =
-      collective.output == Collective::Blocks::one_off_root && rank_ == kRoot;
-  arguments_.send.data = options.in_place ? MPI_IN_PLACE : send.data() + options.offset;
-  arguments_.receive.data = (broadcasts_own ? send : receive).data() + options.offset;
   arguments_.op = options.operation->mpi;
   arguments_.root = kRoot;
   describe(arguments_.send, 2);
@@ -72,14 +68,30 @@ double BenchCase::bus_factor() const {
 void BenchCase::fill(Workload& workload) const {
   const std::vector<std::byte>& input = workload.period_of({rank_, rank_ + 1});
   const uint64_t bytes = count() * options_.element->size;
-  const std::vector<std::byte> poison(std::min(input.size(), bytes), std::byte{0x7B});
+  const std::vector<std::byte> poison(std::min(input.size(), bytes), Workload::kPoison);
   for (uint64_t at = 0; at < bytes; at += input.size()) {
-    receive_.write(options_.offset + at, poison.data(), std::min(input.size(), bytes - at));
-    send_.write(options_.offset + at, input.data(), std::min(input.size(), bytes - at));
+    buffers_.current().receive.write(options_.offset + at, poison.data(),
+                                     std::min(input.size(), bytes - at));
+    buffers_.current().send.write(options_.offset + at, input.data(),
+                                  std::min(input.size(), bytes - at));
   }
 }
 
-void BenchCase::call(MPI_Comm comm) {
+uint64_t BenchCase::bytes_of(Collective::Blocks blocks) const {
+  return Collective::count(blocks, rank_, ranks_, kRoot) * block_count() * options_.element->size;
+}
+
+void BenchCase::call(MPI_Comm comm, const std::function<void()>& meanwhile) {
+  const uint64_t offset = options_.offset;
+  std::byte* input = buffers_.passed().send.data() + offset;
+  std::byte* output = buffers_.passed().receive.data() + offset;
+  if (options_.by_hand && bytes_of(collective_.input) != 0) {
+    buffers_.current().send.read(offset, input, bytes_of(collective_.input));
+  }
+  const bool broadcasts_own =
+      collective_.output == Collective::Blocks::one_off_root && rank_ == kRoot;
+  arguments_.send.data = options_.in_place ? MPI_IN_PLACE : input;
+  arguments_.receive.data = broadcasts_own ? input : output;
   arguments_.comm = comm;
   MPI_Request request = MPI_REQUEST_NULL;
   if (options_.form == Form::persistent) {
@@ -93,7 +105,11 @@ void BenchCase::call(MPI_Comm comm) {
     collective_.call(arguments_, options_.form, &request);
   }
   if (options_.form != Form::blocking) {
+    meanwhile();
     MPI_Wait(&request, MPI_STATUS_IGNORE);
+  }
+  if (options_.by_hand && bytes_of(collective_.output) != 0) {
+    buffers_.current().receive.write(offset, output, bytes_of(collective_.output));
   }
 }
 
@@ -103,13 +119,14 @@ uint64_t BenchCase::count_wrong(Workload& workload) const {
   const uint64_t input_blocks = Collective::count(collective_.input, kRoot, ranks_, kRoot);
   const uint64_t rows = box_[1];
   const uint64_t row_bytes = box_[2] * size;
-  const uint64_t bytes = blocks * block_count() * size;
+  const uint64_t bytes = bytes_of(collective_.output);
   constexpr uint64_t kChunk = 4 << 20;
   std::vector<std::byte> seen(std::min(kChunk, bytes));
   uint64_t wrong = 0;
   for (uint64_t at = 0; at < bytes;) {
     if (at % kChunk == 0) {
-      receive_.read(options_.offset + at, seen.data(), std::min(kChunk, bytes - at));
+      buffers_.current().receive.read(options_.offset + at, seen.data(),
+                                      std::min(kChunk, bytes - at));
     }
     const uint64_t row = at / row_bytes;
     const auto sources =

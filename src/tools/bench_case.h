@@ -1,7 +1,7 @@
 // One collective at one size, as the benchmark calls and checks it.
 #pragma once
 
-#include "tools/bench_options.h"
+#include "tools/bench_buffers.h"
 
 #include <array>
 
@@ -14,7 +14,7 @@ public:
   /// It takes the nearest size below `bytes` that makes whole blocks, and at least one element
   /// each.
   BenchCase(const Collective& collective, uint64_t bytes, const BenchOptions& options,
-            const Allocation& send, const Allocation& receive);
+            const BenchBuffers& buffers);
   ~BenchCase();
   BenchCase(const BenchCase&) = delete;
   BenchCase& operator=(const BenchCase&) = delete;
@@ -27,18 +27,18 @@ public:
 
   /// Gives it fresh inputs and a poisoned output.
   void fill(Workload& workload) const;
-  /// Until it is complete.
-  void call(MPI_Comm comm);
+  /// Until it is complete. `meanwhile` runs between the start and the wait.
+  void call(MPI_Comm comm, const std::function<void()>& meanwhile);
   [[nodiscard]] uint64_t count_wrong(Workload& workload) const;
 
 private:
   [[nodiscard]] uint64_t block_count() const { return uint64_t{1} * box_[0] * box_[1] * box_[2]; }
+  [[nodiscard]] uint64_t bytes_of(Collective::Blocks blocks) const;
   void describe(BufferArguments& buffer, int axis);
 
   const Collective& collective_;
   const BenchOptions& options_;
-  const Allocation& send_;
-  const Allocation& receive_;
+  const BenchBuffers& buffers_;
   int rank_ = 0;
   int ranks_ = 0;
   int most_blocks_ = 1;

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <array>
 #include <set>
-#include <sstream>
 
 namespace collgpu::tools {
 namespace {
@@ -16,15 +15,6 @@ struct Target {
   std::string_view name;
 };
 constexpr std::array kTargets{Target{"gpu"}, Target{"cores"}, Target{"nics"}};
-
-std::vector<std::string> split(const std::string& list) {
-  std::vector<std::string> words;
-  std::istringstream stream(list);
-  for (std::string word; std::getline(stream >> std::ws, word, ',');) {
-    words.push_back(word);
-  }
-  return words;
-}
 
 void set_list(const char* variable, const std::vector<std::string>& words) {
   std::string list;
@@ -47,7 +37,7 @@ int local_rank() {
 /// The others stay visible, since CUDA maps no memory from a GPU that a process does not see.
 void make_first(int gpu, int gpus) {
   const char* given = std::getenv("CUDA_VISIBLE_DEVICES");
-  std::vector<std::string> visible = split(given != nullptr ? given : "");
+  std::vector<std::string> visible = split_list(given != nullptr ? given : "");
   while (std::ssize(visible) < gpus) {
     visible.push_back(std::to_string(visible.size()));
   }
@@ -60,7 +50,7 @@ void make_first(int gpu, int gpus) {
 
 void bind_rank(const std::string& wishes) {
   std::set<std::string_view> wanted;
-  for (const std::string& word : split(wishes)) {
+  for (const std::string& word : split_list(wishes)) {
     wanted.insert(parse_name(word, kTargets).name);
   }
   const int rank = local_rank();

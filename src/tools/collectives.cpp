@@ -2,17 +2,12 @@
 
 #include <array>
 
-#if MPI_VERSION >= 4
-#define INIT(NAME) MPI_##NAME##_init
-#else
-#define INIT(NAME) COLLGPU_PERSISTENT(NAME)
-#endif
-
 #define CALL(NAME, LOWER_NAME, ...)                                                                \
   [](const Arguments& a, Form form, MPI_Request* request) {                                        \
-    return form == Form::blocking      ? MPI_##NAME(__VA_ARGS__, a.comm)                           \
-           : form == Form::nonblocking ? MPI_I##LOWER_NAME(__VA_ARGS__, a.comm, request)           \
-                                       : INIT(NAME)(__VA_ARGS__, a.comm, MPI_INFO_NULL, request);  \
+    return form == Form::blocking ? MPI_##NAME(__VA_ARGS__, a.comm)                                \
+           : form == Form::nonblocking                                                             \
+               ? MPI_I##LOWER_NAME(__VA_ARGS__, a.comm, request)                                   \
+               : COLLGPU_PERSISTENT(NAME)(__VA_ARGS__, a.comm, MPI_INFO_NULL, request);            \
   }
 #define ROW(NAME, LOWER_NAME, INPUT, OUTPUT, SUM, VARIES, ...)                                     \
   Collective {                                                                                     \

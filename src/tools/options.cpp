@@ -19,7 +19,7 @@ bool parse_options(int argc, char** argv, const std::vector<Option>& options) {
   table.push_back({"help", no_argument, nullptr, 'h'});
   table.push_back({});
 
-  opterr = 0;
+  opterr = optind = 0; // A program may parse several times.
   int index = 0;
   for (int found = 0; (found = getopt_long(argc, argv, ":h", table.data(), &index)) != -1;) {
     if (found == 'h') {
@@ -51,6 +51,15 @@ std::string describe_options(const std::vector<Option>& options) {
          << row.help << '\n';
   }
   return text.str();
+}
+
+std::vector<std::string> split_list(const std::string& text) {
+  std::istringstream list(text);
+  std::vector<std::string> items;
+  for (std::string item; std::getline(list >> std::ws, item, ',');) {
+    items.push_back(item);
+  }
+  return items;
 }
 
 uint64_t parse_number(const std::string& text, uint64_t least, uint64_t most) {

@@ -24,6 +24,8 @@ struct Option {
 bool parse_options(int argc, char** argv, const std::vector<Option>& options);
 std::string describe_options(const std::vector<Option>& options);
 
+/// At its commas.
+std::vector<std::string> split_list(const std::string& text);
 /// A whole number from `least` to `most`. It may end in K, M or G, which are powers of 1024.
 uint64_t parse_number(const std::string& text, uint64_t least, uint64_t most);
 

@@ -61,11 +61,11 @@ MPI_Comm communicator_for(const std::string& algorithm, MPI_Comm comm) {
 }
 
 std::vector<double> time_calls(const std::vector<MPI_Comm>& comms,
-                               const std::function<void(MPI_Comm)>& call, uint64_t samples,
-                               uint64_t batch) {
-  constexpr double kMicroseconds = 2e5;
+                               const std::function<void(MPI_Comm)>& call, Sampling sampling) {
+  const auto [samples, milliseconds, batch] = sampling;
   const double estimate = medians_of(comms, call, 1, batch)[0] * static_cast<double>(batch);
-  const auto fitting = static_cast<uint64_t>(std::clamp(kMicroseconds / estimate, 5.0, 1000.0));
+  const auto fitting = static_cast<uint64_t>(
+      std::clamp(1e3 * static_cast<double>(milliseconds) / estimate, 5.0, 1000.0));
   return medians_of(comms, call, samples != 0 ? samples : fitting, batch);
 }
 

@@ -14,12 +14,16 @@ namespace collgpu::tools {
 /// differ by more than algorithms do, so they can only be compared within one.
 MPI_Comm communicator_for(const std::string& algorithm, MPI_Comm comm = MPI_COMM_WORLD);
 
+struct Sampling {
+  uint64_t samples = 0; ///< Zero means as many as fit the time.
+  uint64_t milliseconds = 200;
+  uint64_t batch = 1; ///< Calls back to back in a sample.
+};
+
 /// For each communicator, the median of the slowest rank's microseconds per call after a barrier.
-/// They have the same ranks, and take turns. With no `samples` given, takes as many as fit in 0.2
-/// s.
+/// They have the same ranks, and take turns.
 std::vector<double> time_calls(const std::vector<MPI_Comm>& comms,
-                               const std::function<void(MPI_Comm)>& call, uint64_t samples = 0,
-                               uint64_t batch = 1);
+                               const std::function<void(MPI_Comm)>& call, Sampling sampling = {});
 
 /// Like time_calls, for the very next call on MPI_COMM_WORLD, and for the first on new copies of
 /// it.

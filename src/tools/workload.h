@@ -22,7 +22,8 @@ struct Element {
   std::string_view name;
   size_t size;
   MPI_Datatype mpi;
-  int nccl;
+  int nccl;                    ///< Negative if NCCL has no such type.
+  std::string_view operations; ///< The names of those that it takes.
   void (*store)(int value, std::byte* to);
 };
 
@@ -33,6 +34,9 @@ std::span<const Element> elements();
 /// and since the period is prime, a misplaced piece shows.
 class Workload {
 public:
+  /// Fills an output before a call, and an element's padding.
+  static constexpr std::byte kPoison{0x7B};
+
   Workload(const Element& element, const Operation& operation)
       : element_(element), operation_(operation) {}
 

@@ -118,7 +118,9 @@ void launch_fill(Stream& stream, void** arguments) {
               value = *static_cast<uint32_t*>(arguments[2]),
               delay = *static_cast<uint32_t*>(arguments[3])] {
     std::this_thread::sleep_for(std::chrono::microseconds(delay));
-    std::fill_n(reinterpret_cast<uint32_t*>(locate(words, count * sizeof value)), count, value);
+    if (count != 0) {
+      std::fill_n(reinterpret_cast<uint32_t*>(locate(words, count * sizeof value)), count, value);
+    }
   });
 }
 

@@ -20,6 +20,7 @@ struct Usage {
   int64_t descriptors = std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
   int64_t threads = std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
   std::set<std::string> segments;
+  int64_t attachments = 0;
 
   Usage() {
     std::ifstream("/proc/self/statm") >> resident >> resident;
@@ -30,6 +31,7 @@ struct Usage {
       std::istringstream(line) >> id >> id >> id >> id >> id;
       if (line.find("/SYSV") != std::string::npos) {
         segments.insert(id);
+        ++attachments;
       }
     }
   }
@@ -61,6 +63,7 @@ TEST(Alone, RequestsAndCommunicatorsLeaveNothingBehind) {
   churn(200);
   const Usage after;
   EXPECT_EQ(after.segments.size(), before.segments.size());
+  EXPECT_LE(after.attachments, before.attachments);
   EXPECT_EQ(after.descriptors, before.descriptors);
   EXPECT_LT(after.heap,
             before.heap + 50'000); // One request is larger than a round's share of that.
@@ -119,7 +122,7 @@ TEST(Alone, ASoakGivesRightResultsInFlatMemory) {
           Trial({collective_named("allreduce"), form, comm}).run();
         }
       }
-      for (const uint64_t end = std::min(calls, done + 500); done < end; ++done) {
+      for (const uint64_t end = std::min(calls, done + 500); done < end;) {
         Terms terms = dice.draw(dice.one_in(4) ? half.get() : whole.get(), dice.pick(kForms));
         terms.count %= dice.one_in(50) ? 100'000 : 600;
         // These may have no data on a GPU, and Open MPI's own persistent requests leak.
@@ -127,11 +130,13 @@ TEST(Alone, ASoakGivesRightResultsInFlatMemory) {
             terms.collective->varies != Collective::Varies::nothing) {
           terms.form = std::min(terms.form, Form::nonblocking);
         }
-        Trial trial(terms);
-        if (own() % 32 == 0) {
-          std::this_thread::sleep_for(std::chrono::microseconds(own() % 1000));
-        }
-        trial.run();
+        const uint64_t repeats = std::min(end - done, 1 + dice.random() % 20);
+        Trial(terms).run(repeats, [&] {
+          if (own() % 32 == 0) {
+            std::this_thread::sleep_for(std::chrono::microseconds(own() % 500));
+          }
+        });
+        done += repeats;
       }
     }
   };

@@ -233,14 +233,18 @@ void Trial::compute_images() {
   }
 }
 
-void Trial::call() {
-  EXPECT_EQ(collective_.call(arguments_, terms_.form, &request), MPI_SUCCESS) << description();
+void Trial::call() { EXPECT_TRUE(try_call()) << description(); }
+
+bool Trial::try_call() {
+  const int status = collective_.call(arguments_, terms_.form, &request);
   // Open MPI's own persistent requests, which serve calls without data on a GPU, do not hold on to
   // their datatypes.
-  if (terms_.form != Form::persistent ||
-      (collective_.varies == Varies::nothing && terms_.count != 0 && !terms_.any_memory)) {
+  if (terms_.form != Form::persistent
+          ? !keeps_types_
+          : collective_.varies == Varies::nothing && terms_.count != 0 && !terms_.any_memory) {
     free_types();
   }
+  return status == MPI_SUCCESS;
 }
 
 void Trial::free_types() {
@@ -273,14 +277,21 @@ void Trial::check() const {
 }
 
 bool Trial::call_and_wait() {
-  return collective_.call(arguments_, terms_.form, &request) == MPI_SUCCESS &&
+  return (request != MPI_REQUEST_NULL || try_call()) &&
          (terms_.form != Form::persistent || MPI_Start(&request) == MPI_SUCCESS) &&
          MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS;
 }
 
-void Trial::run() {
-  EXPECT_TRUE(call_and_wait()) << description();
-  check();
+void Trial::run(uint64_t calls, const std::function<void()>& before_each) {
+  for (uint64_t call = 1; call <= calls; ++call) {
+    if (call > 1) {
+      refill();
+    }
+    keeps_types_ = call < calls;
+    before_each();
+    EXPECT_TRUE(call_and_wait()) << description();
+    check();
+  }
 }
 
 std::string Trial::description() const {

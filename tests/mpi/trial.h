@@ -64,8 +64,8 @@ public:
   void check() const;
   /// For any form. False after an MPI error.
   [[nodiscard]] bool call_and_wait();
-  /// All of it.
-  void run();
+  /// All of it, that many times on the same buffers.
+  void run(uint64_t calls = 1, const std::function<void()>& before_each = [] {});
 
   MPI_Request request = MPI_REQUEST_NULL;
 
@@ -95,6 +95,7 @@ private:
 
   [[nodiscard]] size_t units_between(int from, int to) const;
   const Type& draw_type();
+  bool try_call();
   void free_types();
   void lay_out(Side& side, bool is_input, tools::BufferArguments& arguments);
   void make(int rank, int block, size_t unit, std::byte* to) const;
@@ -112,6 +113,7 @@ private:
   std::list<Type> types_;
   Side input_;
   Side output_;
+  bool keeps_types_ = false;
   bool in_place_ = false; ///< On this rank.
   tools::Arguments arguments_;
 };

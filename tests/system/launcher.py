@@ -12,6 +12,9 @@ import pytest
 
 TOPOLOGIES = Path(__file__).resolve().parent.parent / "topologies"
 RIGS = Path(__file__).resolve().parent.parent / "rigs"
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+KERNELS = "kernels"  # Details in the report.
+HOST = "through host memory"
 COLLECTIVES = [
     *("allreduce", "reduce", "reduce_scatter", "reduce_scatter_block", "scan", "exscan", "bcast"),
     *(name + v for name in ("allgather", "gather", "scatter", "alltoall") for v in ("", "v")),

@@ -5,9 +5,8 @@ import shutil
 import subprocess
 
 import pytest
-from launcher import COLLECTIVES, Machine
+from launcher import COLLECTIVES, KERNELS, Machine
 
-KERNELS = "kernels"
 EACH = "Collectives.EachInEveryForm"
 GPUDIRECT = {"coll_gpu_gpudirect_distance": "any"}
 

@@ -6,10 +6,8 @@ test_fortran_takes_the_fast_path (23).
 """
 
 import pytest
-from launcher import Machine, isolated
+from launcher import HOST, KERNELS, Machine, isolated
 
-KERNELS = "kernels"
-HOST = "through host memory"
 TIMED_OUT = 124
 SOME = "Results.AnyCount:Collectives.EachInEveryForm"
 

@@ -4,10 +4,8 @@ import os
 import shutil
 
 import pytest
-from launcher import Machine
+from launcher import HOST, KERNELS, Machine
 
-KERNELS = "kernels"
-HOST = "through host memory"
 QUICK = "Results.AnyCount:Results.*Mix*:Results.Sums*:Results.Messages*:Results.*Fortran"
 
 

@@ -1,0 +1,1 @@
+"""Times coll-gpu and its peers on one GPU. scripts/benchmark is the command."""

@@ -1,0 +1,145 @@
+"""Random calls as users make them, each against the fastest peer that gets it right."""
+
+import random
+import statistics
+from dataclasses import dataclass
+
+from benchmarks.collectives import JOB, MOVEMENTS, REDUCTIONS, time_rows
+from benchmarks.jobs import MODES, Job, Rig
+from benchmarks.markdown import columns, heading, line, number, row, size_name
+
+COLLECTIVES = ("allreduce", *REDUCTIONS, "exscan", *MOVEMENTS, "alltoallw")
+TYPES = ("--type double", "--type complex", "--type int8", "--type double-int --op maxloc")
+HABITS = (
+    *(f"--memory {kind}" for kind in ("pool", "vmm", "managed")),
+    *("--buffers rotating", "--buffers fresh", "--kernel", "--offset 4", "--type int8 --offset 1"),
+)
+# A peer that reduces on the CPU takes seconds beyond this, so it runs only if no other can.
+HOST_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Case:
+    collective: str
+    size: int
+    form: str = "blocking"
+    habit: str = ""
+
+    def options(self, form: str = "") -> str:
+        few = "--samples 1" if form and self.size > 64 << 20 else ""
+        return (
+            f"--collective {self.collective} --form {form or self.form} --sizes {self.size}"
+            f" {self.habit} {few}"
+        )
+
+    @property
+    def reduces(self) -> bool:
+        return self.collective not in (*MOVEMENTS, "alltoallw")
+
+    @property
+    def suits_nccl(self) -> bool:
+        """Its build may have only float sums."""
+        return self.collective == "allreduce" and not {"--type", "--receive-memory"} & set(
+            self.habit.split()
+        )
+
+
+@dataclass(frozen=True)
+class Outcome:
+    setting: str
+    case: Case
+    time: float
+    peer: str
+    peer_time: float
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_time / self.time
+
+
+def draw_cases(dice: random.Random, most_bytes: int) -> list[Case]:
+    def size() -> int:
+        return int(8 * (most_bytes / 8) ** dice.random())
+
+    forms = ("blocking", "blocking", "nonblocking", "persistent")
+    cases = [Case(name, size(), dice.choice(forms)) for name in COLLECTIVES]
+    cases += [Case("allreduce", size(), habit=habit) for habit in (*TYPES, *HABITS, "--in-place")]
+    return [*cases, Case("allreduce", dice.randint(8, 64), habit="--receive-memory host")]
+
+
+def best_peers(rig: Rig, job: Job, cases: list[Case]) -> dict[Case, tuple[float, str]]:
+    """The peers make blocking calls, which is their fastest form and the one that all have."""
+    best: dict[Case, tuple[float, str]] = {}
+
+    def run(name: str, peer: Job, suitable: list[Case]) -> None:
+        times = rig.time_cases(peer, [case.options("blocking") for case in suitable])
+        for case in suitable:
+            if time := times.get(case.options("blocking")):
+                best[case] = min(best.get(case, (time, name)), (time, name))
+
+    if job.mps and not job.nodes:
+        run("NCCL", rig.nccl(job), [case for case in cases if case.suits_nccl])
+    short = [case for case in cases if case.size <= HOST_BYTES]
+    # UCC leaves these to stock, which reduces on the CPU like a copy by hand, but more slowly.
+    lacked = [case for case in cases if "scan" in case.collective or "maxloc" in case.habit]
+    run("UCC", rig.ucc(job), [case for case in cases if case not in lacked])
+    run("stock", rig.stock(job), [case for case in cases if case in short or not case.reduces])
+    slow = job.nodes or not job.mps
+    run("by hand", rig.by_hand(job), [c for c in cases if c in short or c not in best or slow])
+    return best
+
+
+def sweep(rig: Rig, seed: int) -> None:
+    dice = random.Random(seed)
+    settings = {f"{ranks} ranks": Job(ranks) for ranks in (2, 3, 5, 8)}
+    settings["3 ranks, no MPS"] = Job(3, mps=False)
+    settings["2 nodes x 2"] = rig.on_nodes(2, 2)
+    outcomes: list[Outcome] = []
+    columns(f"Seed {seed}", "cases", "speed-up, mean", "least", "slower than a peer")
+    for name, bare in settings.items():
+        job = bare.with_options("--time 10")
+        cases = draw_cases(dice, 1 << 30 if job.mps and not job.nodes else 32 << 20)
+        peers = best_peers(rig, job, cases)
+        for mode in MODES if job.mps else ["defaults"]:
+            times = rig.time_cases(rig.ours(job, mode), [case.options() for case in cases])
+            found = [
+                Outcome(f"{name}, {mode}", case, times[case.options()], peer, time)
+                for case, (time, peer) in peers.items()
+            ]
+            summarise(f"{name}, {mode}", found)
+            outcomes += found
+    summarise("all", outcomes)
+
+    columns("Worst cases", "call", "µs", "best peer", "µs", "speed-up")
+    for its in sorted(outcomes, key=lambda outcome: outcome.ratio)[:40]:
+        case = its.case
+        call = f"{case.form} {case.collective} of {size_name(case.size)} {case.habit}".strip()
+        line(
+            its.setting, call, number(its.time), its.peer, number(its.peer_time), f"{its.ratio:.2f}"
+        )
+
+
+def summarise(name: str, outcomes: list[Outcome]) -> None:
+    ratios = [outcome.ratio for outcome in outcomes]
+    mean, slower = statistics.geometric_mean(ratios), sum(ratio < 1 for ratio in ratios)
+    line(name, str(len(ratios)), f"**{mean:.2f}**", f"{min(ratios):.2f}", str(slower))
+
+
+def variety(rig: Rig, _runs: int) -> None:
+    """Each type, alignment and habit against aligned floats of the same bytes."""
+    sizes = (16, 1008, 50_000, 777_776, 5_555_552, 123_456_784)
+    habits = ("", *TYPES, "--in-place", *HABITS)
+    options = {f"`{habit}`" if habit else "float": habit for habit in habits}
+    for mode in MODES:
+        times = time_rows(rig, rig.ours(JOB, mode), options, sizes)
+        heading(f"4 ranks, MPS, {mode}", sizes)
+        for name, its in times.items():
+            row(name, its, None if name == "float" else times["float"])
+
+
+def by_blocks(rig: Rig, _runs: int) -> None:
+    columns("Thread blocks a rank", "256 MiB allreduce, µs", "bus GB/s")
+    job = rig.ours(JOB, "one rank per GPU").with_options("--sizes 256M")
+    for blocks in (4, 8, 16, 32, 64):
+        (its,) = rig.bench(job.with_env(OMPI_MCA_coll_gpu_max_blocks=str(blocks)))
+        line(str(blocks), number(float(its["time_us"])), its["busbw_gbs"])
