@@ -22,6 +22,7 @@ libengine_a_SOURCES = \
   src/device/gpu.cpp src/device/gpu.h \
   src/device/mark.cpp src/device/mark.h \
   src/device/nvlink.cpp src/device/nvlink.h \
+  src/device/packer.cpp src/device/packer.h \
   src/device/pointer.cpp src/device/pointer.h \
   src/device/queue.cpp src/device/queue.h \
   src/device/range.cpp src/device/range.h \

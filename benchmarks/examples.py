@@ -1,8 +1,6 @@
 """The time per step of the programs in examples/."""
 
-import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,10 +9,7 @@ from benchmarks.markdown import columns, line, number
 
 
 def steps(rig: Rig, _runs: int) -> None:
-    folder = Path(rig.collgpu).parents[2] / "examples"
-    folder.mkdir(exist_ok=True)
-    make = ["make", "--silent", "-f", str(ROOT / "examples/Makefile")]
-    subprocess.run(make, cwd=folder, check=True, env=os.environ | {"OMPI_FC": "gfortran"})
+    folder = Path(rig.collgpu).parents[2] / "examples"  # scripts/test builds them.
     programs = {f"`{name}`": [str(folder / name)] for name in ("cg", "transpose", "density")}
     programs["`density 4`"] = [str(folder / "density"), "4"]
     programs["`gradients.py`"] = [sys.executable, str(ROOT / "examples/gradients.py")]

@@ -24,7 +24,7 @@ int NonblockingCalls::call(const collgpu_call& arguments, MPI_Request* handle) {
   Request* request = owned.get();
   *handle = Request::publish(std::move(owned));
   request->begin();
-  turns_.take(runtime_, [this, request, vote_is_due] {
+  turns_.take(runtime_, request->reading(), [this, request, vote_is_due] {
     serve(*request, vote_is_due);
     return request;
   });

@@ -42,7 +42,7 @@ void PersistentCalls::start_on_engine(Request& request, uint64_t number) {
     const std::scoped_lock lock(mutex_);
     started_.emplace(number, &request);
   }
-  turns_.take(runtime_, [this] { return serve_one(); });
+  turns_.take(runtime_, request.reading(), [this] { return serve_one(); });
 }
 
 Request* PersistentCalls::serve_one() {

@@ -40,22 +40,16 @@ void Queue::prepare_to_pack(const kernels::Layout& layout) {
   }
 }
 
-void Queue::pack(const kernels::Layout& layout, kernels::Pack rest, int most_blocks) {
+uint64_t Queue::upload(std::span<const kernels::Run> runs) {
+  copy(runs_, as_address(runs.data()), {runs.size_bytes()});
+  return runs_;
+}
+
+void Queue::pack(kernels::Packs& packs, unsigned blocks) {
   const ContextScope scope(gpu_.context());
   copying_ = true;
-  while (rest.bytes != 0) {
-    kernels::Pack part = rest;
-    if (const std::span<const kernels::Run> runs = layout.prepare(part); !runs.empty()) {
-      copy(runs_, as_address(runs.data()), {runs.size_bytes()});
-      part.runs = runs_;
-    }
-    const uint64_t blocks = 1 + (part.bytes / part.width - 1) / kernels::kPackThreads;
-    start(kernels::pack_kernel(), static_cast<unsigned>(std::min<uint64_t>(blocks, most_blocks)),
-          kernels::kPackThreads, &part, sizeof part, stream_);
-    rest.packed += part.bytes;
-    rest.first += part.bytes;
-    rest.bytes -= part.bytes;
-  }
+  start(kernels::pack_kernel(), blocks, kernels::kPackThreads, &packs,
+        offsetof(kernels::Packs, packs) + packs.count * sizeof(kernels::Pack), stream_);
 }
 
 void Queue::copy(uint64_t to, uint64_t from, Rectangle shape) {

@@ -28,8 +28,9 @@ public:
   void launch(kernels::LaunchWriter& writer, bool on_default_stream = false);
   /// Takes all the device memory that `pack` needs.
   void prepare_to_pack(const kernels::Layout& layout);
-  /// Needs the addresses, the range and the direction in `rest`.
-  void pack(const kernels::Layout& layout, kernels::Pack rest, int most_blocks);
+  /// Gives their address on the GPU, which holds until the next upload.
+  uint64_t upload(std::span<const kernels::Run> runs);
+  void pack(kernels::Packs& packs, unsigned blocks);
   /// Either side may be in any kind of memory.
   void copy(uint64_t to, uint64_t from, Rectangle shape);
   /// The driver has the GPU's processors do a small copy to the device, which on a time-sliced GPU

@@ -1,6 +1,9 @@
 #include "engine/background.h"
 
 #include "device/driver.h"
+#include "engine/deadline.h"
+
+#include <sys/prctl.h>
 
 namespace collgpu::engine {
 
@@ -29,6 +32,15 @@ void Background::progress() {
     polled_.store(true, std::memory_order_relaxed);
     drive(true);
   }
+}
+
+void Background::progress_until_under_way(std::chrono::microseconds at_most) {
+  const Deadline deadline(at_most);
+  const uint64_t before = set_going_;
+  do {
+    progress();
+  } while (at_most.count() != 0 && set_going_ == before && unfinished_ != 0 && !deadline.passed());
+  polled_.store(false, std::memory_order_relaxed); // The application is about to leave MPI.
 }
 
 void Background::enlist_helper() {
@@ -106,7 +118,8 @@ Background::WithinMpi::WithinMpi(Background& background)
 // for a while after the last task, so that the next need not pay for waking it.
 void Background::help() {
   constexpr auto kNap = std::chrono::microseconds(20);
-  constexpr int kIdleNaps = 20;
+  constexpr int kIdleNaps = 50;
+  prctl(PR_SET_TIMERSLACK, 1000); // Nanoseconds. By default a nap would last 50 us longer.
   for (int idle_naps = kIdleNaps; !stopping_;) {
     if (idle_naps == kIdleNaps) {
       std::unique_lock lock(mutex_);

@@ -4,6 +4,7 @@
 #include "engine/fiber.h"
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <list>
 #include <memory>
@@ -29,6 +30,9 @@ public:
   void add(Condition may_start, std::function<void()> work);
   /// Takes each task as far as it can go. The calling thread must be within MPI.
   void progress();
+  /// For a call that starts a task. Goes on until the GPU has work, if that comes soon.
+  void progress_until_under_way(std::chrono::microseconds at_most);
+  void note_under_way() { set_going_.fetch_add(1, std::memory_order_relaxed); }
   /// Starts the helper thread, which a job without device buffers does not need.
   void enlist_helper();
 
@@ -62,6 +66,7 @@ private:
   std::function<void()> upkeep_;
   std::atomic<size_t> unfinished_ = 0;
   std::atomic<bool> polled_ = false; ///< By the application, since the helper last looked.
+  std::atomic<uint64_t> set_going_ = 0;
   std::atomic<bool> stopping_ = false;
 
   std::mutex mutex_;

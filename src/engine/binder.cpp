@@ -71,7 +71,8 @@ void Binder::map_buffers(const Recipe& recipe, Holdings& held) {
     const int rank = hierarchy.rank_at(hierarchy.node_of(connections_.rank), peer);
     for (const Buffer buffer : {Buffer::input, Buffer::output}) {
       if (peer == bindings_.me || check_ins_[peer].lacks(buffer) ||
-          !(served || (buffer == Buffer::output && recipe.choice.direct()))) {
+          !(served ||
+            (buffer == Buffer::output ? recipe.choice.direct() : recipe.choice.reads_peers()))) {
         continue;
       }
       const uint64_t span = bindings_.directory.empty()

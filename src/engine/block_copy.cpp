@@ -32,7 +32,7 @@ uint64_t address_for_kernels(device::Queue& queue, const kernels::Layout& layout
 } // namespace
 
 void copy_block(const Block& block, hier::Span range, uint64_t packed, Direction direction,
-                device::Queue* queue, int most_blocks) {
+                device::Queue* queue, device::Packer& packer) {
   const bool unpacks = direction == Direction::to_block;
   const auto copy_run = [&](int64_t offset, uint64_t position, uint64_t length) {
     const uint64_t spread = block.address + offset;
@@ -54,8 +54,7 @@ void copy_block(const Block& block, hier::Span range, uint64_t packed, Direction
   pack.first = range.start;
   pack.bytes = range.length;
   pack.unpacks = unpacks;
-  const int capacity = queue->gpu().block_capacity();
-  queue->pack(*block.layout, pack, most_blocks != 0 ? std::min(most_blocks, capacity) : capacity);
+  packer.add(*queue, *block.layout, pack);
 }
 
 void copy_around_gaps(kernels::Type type, uint64_t to, uint64_t from, uint64_t bytes,

@@ -3,6 +3,7 @@
 namespace collgpu::engine {
 
 using hier::Buffer;
+using hier::Mapping;
 
 namespace {
 
@@ -32,7 +33,7 @@ Call without_spare_room(const Call& call, const hier::Hierarchy& hierarchy, int 
   for (int to = 0; to < control.ranks(); ++to) {
     to_node[to] = call.bytes_for(rank, hierarchy.rank_at(node, to));
   }
-  const std::vector<uint64_t> within_node = control.exchange_rows(std::move(to_node), waiter);
+  const std::vector<uint64_t> within_node = control.exchange_rows(to_node, waiter);
 
   Call fitted = call;
   Side& output = fitted.output;
@@ -65,9 +66,13 @@ NodeCall::NodeCall(const Call& mine, std::span<const CheckIn> check_ins) : shape
     any_in_place |= theirs.in_place;
     all_in_place &= theirs.in_place;
     all_use_kernels &= theirs.scratch_generation != 0;
-    all_exported &= (theirs.lacks_input || theirs.input.valid != 0) &&
-                    (theirs.lacks_output || theirs.output.valid != 0);
-    all_reused &= theirs.lacks_output || theirs.output.offered_before != 0;
+    for (const Buffer buffer : {Buffer::input, Buffer::output}) {
+      const Exported& exported = theirs.exported(buffer);
+      Mapping& best = mappings[static_cast<size_t>(buffer)];
+      if (!theirs.lacks(buffer) && !(exported.valid != 0 && exported.offered_before != 0)) {
+        best = std::min(best, exported.valid != 0 ? Mapping::cached : Mapping::impossible);
+      }
+    }
     all_regular &= theirs.is_regular;
   }
   facts.in_place = shape.collective == hier::Collective::allgather
@@ -75,6 +80,16 @@ NodeCall::NodeCall(const Call& mine, std::span<const CheckIn> check_ins) : shape
                        : any_in_place && (shape.overwrites_inputs() || shape.is_personal());
   // A ragged plan takes every length from the blocks, so one serves a whole class of sizes.
   shape.bytes = shape.ragged ? hier::size_class(shape.bytes) : shape.bytes;
+}
+
+Mapping NodeCall::mapping(Mapping kept, bool shares_gpus) const {
+  const auto [inputs, outputs] = mappings;
+  const Mapping needed = shares_gpus ? std::min(inputs, outputs) : outputs;
+  if (kept != Mapping::cached) {
+    return std::min(kept, needed);
+  }
+  return inputs == Mapping::reused && outputs == Mapping::reused ? Mapping::reused_with_inputs
+                                                                 : needed;
 }
 
 void BlockDirectory::exchange(const Call& call, bool in_place, ControlBlock& control,
@@ -90,7 +105,7 @@ void BlockDirectory::exchange(const Call& call, bool in_place, ControlBlock& con
       }
     }
   }
-  entries_ = control.exchange_rows(std::move(row), waiter);
+  entries_ = control.exchange_rows(row, waiter);
 
   const hier::Shape& shape = call.shape;
   for (int from = 0; from < ranks; ++from) {

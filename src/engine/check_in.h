@@ -23,6 +23,7 @@ struct CheckIn {
   bool packs;
   bool is_regular;
   bool in_place;
+  bool has_drained; ///< Its default stream.
 
   [[nodiscard]] const Exported& exported(hier::Buffer buffer) const {
     return buffer == hier::Buffer::input ? input : output;
@@ -46,11 +47,14 @@ struct NodeCall {
   /// Throws if the ranks disagree.
   NodeCall(const Call& mine, std::span<const CheckIn> check_ins);
 
+  /// `kept` is what the node's ranks can do at all.
+  [[nodiscard]] hier::Mapping mapping(hier::Mapping kept, bool shares_gpus) const;
+
   hier::Shape shape;
   hier::CallFacts facts; ///< Without regard to the GPUs' links, so far.
   bool all_use_kernels = true;
-  bool all_exported = true;
-  bool all_reused = true;
+  /// The best that the ranks' inputs, and their outputs, allow.
+  std::array<hier::Mapping, 2> mappings{hier::Mapping::reused, hier::Mapping::reused};
   bool all_regular = true;
 };
 

@@ -86,7 +86,13 @@ std::shared_ptr<const Recipe> Communicator::run(const Call& call, Holdings& held
     recipe = bind(may_have_spare_room ? fitted_ : call, node, held);
     const device::Range range([&] { return recipe->choice.name(); });
     executor_.start(recipe->plan, bindings_);
-    waiter_.until("the collective to complete", [&] { return executor_.progress(); });
+    waiter_.until("the collective to complete", [&] {
+      const bool is_done = executor_.progress();
+      if (waiter_.in_background() && (is_done || executor_.is_busy())) {
+        process_.background().note_under_way();
+      }
+      return is_done;
+    });
     binder_.release(held);
   }
   const uint64_t number = control_.finish_call();
@@ -159,14 +165,14 @@ void Communicator::drain_default_streams(Holdings& held) {
 }
 
 void Communicator::offer_buffers(const Call& call, const Holdings& held, CheckIn& mine) const {
-  // Ranks on separate GPUs map only outputs, and only for long messages.
-  constexpr uint64_t kDirectBytes = 256 * hier::KiB;
+  // Between separate GPUs, a short call gains from mappings only if it cannot send packets.
+  const uint64_t least_bytes = waiter_.in_background() ? 0 : 256 * hier::KiB;
   const bool shares = fabric_->shares_gpus();
   const uint64_t bytes = call.shape.ragged ? std::max(call.input.span, call.output.span)
                                            : call.shape.volume(connections_.hierarchy->ranks());
   mine.lacks_output = call.output.span == 0;
-  mine.lacks_input = call.input.span == 0 || !shares;
-  if (mine.packs || (!shares && (fabric_->mapping() != Mapping::cached || bytes < kDirectBytes))) {
+  mine.lacks_input = call.input.span == 0 || !(shares || call.shape.reduces());
+  if (mine.packs || (!shares && (fabric_->mapping() != Mapping::cached || bytes < least_bytes))) {
     return;
   }
   const auto offer = [&](const Side& side) {
@@ -181,10 +187,6 @@ void Communicator::offer_buffers(const Call& call, const Holdings& held, CheckIn
 NodeCall Communicator::check_in(const Call& call, Holdings& held) {
   const device::Range range("check in");
   held.shortcut = shortcut_for(call);
-  if (held.shortcut == Shortcut::none ||
-      (held.shortcut == Shortcut::first_rank && bindings_.me != 0)) {
-    drain_default_streams(held);
-  }
   CheckIn mine{.bytes = call.shape.bytes,
                .input = {},
                .output = {},
@@ -200,10 +202,18 @@ NodeCall Communicator::check_in(const Call& call, Holdings& held) {
                .packs = call.input.packs || call.output.packs,
                .is_regular =
                    !call.shape.ragged && call.input.is_regular() && call.output.is_regular(),
-               .in_place = call.in_place};
+               .in_place = call.in_place,
+               .has_drained = false};
   if (held.scratch && fabric_ && fabric_->usable()) {
     offer_buffers(call, held, mine);
   }
+  const bool may_act_for_all =
+      bindings_.me == 0 && (mine.lacks_output || mine.output.offered_before != 0);
+  if (held.shortcut == Shortcut::none ||
+      (held.shortcut == Shortcut::first_rank && !may_act_for_all)) {
+    drain_default_streams(held);
+  }
+  mine.has_drained = held.drained;
   control_.exchange(mine, check_ins_, waiter_);
   // A rank that has given up waiting for this one may have freed the buffers that it offered.
   if (held.scratch && control_.failed_before_arrival()) {
@@ -225,10 +235,9 @@ NodeCall Communicator::check_in(const Call& call, Holdings& held) {
   }
   if (node.all_use_kernels && fabric_->usable()) {
     const bool blocks_are_known = !node.facts.packs && (node.all_regular || !connections_.network);
-    const Mapping mapping =
-        node.all_exported && blocks_are_known ? fabric_->mapping() : Mapping::impossible;
     node.facts.residence = Residence::device;
-    node.facts.mapping = mapping == Mapping::cached && node.all_reused ? Mapping::reused : mapping;
+    node.facts.mapping = blocks_are_known ? node.mapping(fabric_->mapping(), fabric_->shares_gpus())
+                                          : Mapping::impossible;
   }
   return node;
 }
@@ -264,7 +273,7 @@ std::shared_ptr<const Recipe> Communicator::bind(const Call& call, const NodeCal
   if (!recipe->choice.uses_kernels()) {
     drain_default_streams(held);
     binder_.for_host(*recipe, node.shape, held);
-  } else if (plan.fused && held.shortcut == Shortcut::first_rank) {
+  } else if (plan.fused && held.shortcut == Shortcut::first_rank && !check_ins_[0].has_drained) {
     drain_default_streams(held); // It is not one-for-all after all.
     control_.first_objector(true, waiter_);
   } else if (!is_short || !(plan.fused ? plan.programs.size() == 1 : is_one_wave)) {

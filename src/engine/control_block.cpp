@@ -4,6 +4,26 @@
 
 namespace collgpu::engine {
 
+// No rank can be two exchanges ahead of another, so two mailboxes are enough.
+void ControlBlock::exchange_bytes(const void* mine, size_t bytes, void* all, size_t pitch,
+                                  const Waiter& waiter) {
+  const size_t box = ++exchanges_ % 2;
+  std::memcpy(slots_[me_].mailboxes[box].letter.data(), mine, bytes);
+  slots_[me_].mailboxes[box].exchange.store(exchanges_, std::memory_order_release);
+  // Reading all the mailboxes in every poll overlaps their cache misses.
+  waiter.until("the other ranks of the node to arrive", [&] {
+    bool arrived = true;
+    for (int rank = 0; rank < ranks_; ++rank) {
+      arrived &= slots_[rank].mailboxes[box].exchange.load(std::memory_order_acquire) == exchanges_;
+    }
+    return arrived;
+  });
+  for (int rank = 0; rank < ranks_; ++rank) {
+    std::memcpy(static_cast<std::byte*>(all) + rank * pitch,
+                slots_[rank].mailboxes[box].letter.data(), bytes);
+  }
+}
+
 int ControlBlock::first_objector(bool agrees, const Waiter& waiter) {
   std::vector<char> answers;
   exchange(static_cast<char>(agrees), answers, waiter);

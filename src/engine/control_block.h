@@ -33,41 +33,21 @@ public:
   [[nodiscard]] int me() const { return me_; }
   [[nodiscard]] int ranks() const { return ranks_; }
 
-  /// An allgather, and so a barrier. No rank can be two exchanges ahead of another, so two
-  /// mailboxes are enough.
+  /// An allgather, and so a barrier.
   template <class T> void exchange(const T& mine, std::vector<T>& all, const Waiter& waiter) {
     static_assert(sizeof(T) <= sizeof(Mailbox::letter) && std::is_trivially_copyable_v<T>);
-    const size_t box = ++exchanges_ % 2;
-    std::memcpy(slots_[me_].mailboxes[box].letter.data(), &mine, sizeof mine);
-    slots_[me_].mailboxes[box].exchange.store(exchanges_, std::memory_order_release);
-    // Reading all the mailboxes in every poll overlaps their cache misses.
-    waiter.until("the other ranks of the node to arrive", [&] {
-      bool arrived = true;
-      for (int rank = 0; rank < ranks_; ++rank) {
-        arrived &=
-            slots_[rank].mailboxes[box].exchange.load(std::memory_order_acquire) == exchanges_;
-      }
-      return arrived;
-    });
     all.resize(ranks_);
-    for (int rank = 0; rank < ranks_; ++rank) {
-      std::memcpy(&all[rank], slots_[rank].mailboxes[box].letter.data(), sizeof mine);
-    }
+    exchange_bytes(&mine, sizeof mine, all.data(), sizeof mine, waiter);
   }
 
-  /// An exchange of as many values as there are ranks. Gives the rows one after another.
-  template <class T> std::vector<T> exchange_rows(std::vector<T> mine, const Waiter& waiter) {
-    using Piece = std::array<T, sizeof(Mailbox::letter) / sizeof(T)>;
+  /// An exchange of any number of values. Gives the ranks' rows one after another.
+  template <class T>
+  std::vector<T> exchange_rows(const std::vector<T>& mine, const Waiter& waiter) {
+    constexpr size_t kAtOnce = sizeof(Mailbox::letter) / sizeof(T);
     std::vector<T> matrix(mine.size() * ranks_);
-    std::vector<Piece> pieces;
-    for (size_t first = 0; first < mine.size(); first += std::tuple_size_v<Piece>) {
-      const size_t count = std::min(std::tuple_size_v<Piece>, mine.size() - first);
-      Piece piece{};
-      std::copy_n(&mine[first], count, piece.begin());
-      exchange(piece, pieces, waiter);
-      for (int rank = 0; rank < ranks_; ++rank) {
-        std::copy_n(pieces[rank].begin(), count, &matrix[rank * mine.size() + first]);
-      }
+    for (size_t first = 0; first < mine.size(); first += kAtOnce) {
+      exchange_bytes(&mine[first], std::min(kAtOnce, mine.size() - first) * sizeof(T),
+                     &matrix[first], mine.size() * sizeof(T), waiter);
     }
     return matrix;
   }
@@ -123,7 +103,8 @@ private:
   };
   struct alignas(kCacheLine) Mailbox {
     std::atomic<uint64_t> exchange;
-    std::array<std::byte, kCacheLine - sizeof(uint64_t)> letter;
+    /// A check-in shares the counter's cache line. The rest is for the blocks of eight ranks.
+    std::array<std::byte, 5 * kCacheLine - sizeof(uint64_t)> letter;
   };
   struct Slot {
     std::array<Mailbox, 2> mailboxes;
@@ -133,6 +114,8 @@ private:
     alignas(kCacheLine) std::array<std::atomic<uint64_t>, hier::kMaxHostChannels> signals;
   };
 
+  void exchange_bytes(const void* mine, size_t bytes, void* all, size_t pitch,
+                      const Waiter& waiter);
   [[nodiscard]] bool is_present(int rank) const {
     return Segment::exists(members_[rank].presence_id);
   }

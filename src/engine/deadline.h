@@ -13,7 +13,7 @@ constexpr std::chrono::milliseconds kCheckPeriod{250};
 
 class Deadline {
 public:
-  explicit Deadline(std::chrono::milliseconds from_now) : end_(Clock::now() + from_now) {}
+  explicit Deadline(Clock::duration from_now) : end_(Clock::now() + from_now) {}
   [[nodiscard]] bool passed() const { return Clock::now() > end_; }
 
 private:

@@ -75,6 +75,7 @@ bool Executor::advance(Channel& channel) {
 
 void Executor::start_wave(Channel& channel, const hier::Program& program) {
   kernel_moves_.clear();
+  device::Packer packer(bindings_->most_blocks);
   for (; channel.next_step < program.steps.size(); ++channel.next_step) {
     const hier::Step& step = program.steps[channel.next_step];
     if (!in_wave(step.action)) {
@@ -85,7 +86,7 @@ void Executor::start_wave(Channel& channel, const hier::Program& program) {
       continue;
     }
     if (step.action == Action::move) {
-      start_move(channel, program, step, bytes);
+      start_move(channel, program, step, bytes, packer);
       continue;
     }
     // A kernel sees what the NIC wrote only if it starts after we have seen the receive complete.
@@ -96,6 +97,7 @@ void Executor::start_wave(Channel& channel, const hier::Program& program) {
                                    ? network_->send(step.peer, channel.number, message)
                                    : network_->receive(step.peer, channel.number, message));
   }
+  packer.launch();
   if (!kernel_moves_.empty()) {
     lowering_.launch_wave(*plan_, program, kernel_moves_, channel.tile, *bindings_,
                           busy_queue(channel, *bindings_->kernel_gpu));
@@ -103,7 +105,7 @@ void Executor::start_wave(Channel& channel, const hier::Program& program) {
 }
 
 void Executor::start_move(Channel& channel, const hier::Program& program, const hier::Step& step,
-                          uint64_t bytes) {
+                          uint64_t bytes, device::Packer& packer) {
   const auto operands = program.operands_of(step);
   device::Gpu* gpu = nullptr;
   for (const hier::Operand& operand : operands) {
@@ -117,7 +119,7 @@ void Executor::start_move(Channel& channel, const hier::Program& program, const 
   }
   device::Queue* queue = gpu != nullptr ? &busy_queue(channel, *gpu) : nullptr;
   if (packs) {
-    start_packing(channel, operands, step, bytes, queue);
+    start_packing(channel, operands, step, bytes, queue, packer);
     return;
   }
   // The checker holds plans to one destination here, and to one source if a block is involved.
@@ -142,14 +144,14 @@ void Executor::start_move(Channel& channel, const hier::Program& program, const 
 
 // The checker holds such a move to one block of this rank's, with only scratch on the other side.
 void Executor::start_packing(const Channel& channel, std::span<const hier::Operand> operands,
-                             const hier::Step& step, uint64_t bytes, device::Queue* queue) const {
+                             const hier::Step& step, uint64_t bytes, device::Queue* queue,
+                             device::Packer& packer) const {
   const bool unpacks = in_message(operands.back().buffer);
   const Block block = bindings_->own(unpacks ? operands.back() : operands.front());
   const hier::Span range{channel.tile * plan_->tiling.tile + step.span.start, bytes};
   for (const hier::Operand& scratch : unpacks ? operands.first(1) : operands.subspan(1)) {
     copy_block(block, range, device::as_address(locate(channel, scratch, step)),
-               unpacks ? Direction::to_block : Direction::from_block, queue,
-               bindings_->most_blocks);
+               unpacks ? Direction::to_block : Direction::from_block, queue, packer);
   }
 }
 

@@ -1,6 +1,7 @@
 // Runs a plan: start, then progress until it is done.
 #pragma once
 
+#include "device/packer.h"
 #include "engine/lowering.h"
 #include "engine/network.h"
 
@@ -17,6 +18,8 @@ public:
   void start(const hier::Plan& plan, const Bindings& bindings);
   /// Never waits. True once the plan is done.
   bool progress();
+  /// Whether it has given the GPU work.
+  [[nodiscard]] bool is_busy() const { return !channels_[0].busy_queues.empty(); }
   /// Throws if a rank on another node will never answer. It looks only now and then.
   void check_peers();
   /// After a failure: stops what can be stopped, and waits a while for the rest.
@@ -35,9 +38,10 @@ private:
   bool advance(Channel& channel);
   void start_wave(Channel& channel, const hier::Program& program);
   void start_move(Channel& channel, const hier::Program& program, const hier::Step& step,
-                  uint64_t bytes);
+                  uint64_t bytes, device::Packer& packer);
   void start_packing(const Channel& channel, std::span<const hier::Operand> operands,
-                     const hier::Step& step, uint64_t bytes, device::Queue* queue) const;
+                     const hier::Step& step, uint64_t bytes, device::Queue* queue,
+                     device::Packer& packer) const;
   [[nodiscard]] std::byte* locate(const Channel& channel, const hier::Operand& operand,
                                   const hier::Step& step) const;
   device::Queue& busy_queue(Channel& channel, device::Gpu& gpu) const;

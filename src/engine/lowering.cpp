@@ -21,18 +21,19 @@ uint32_t wave_tile(uint64_t bytes) {
       std::clamp(hier::round_up(bytes / kBlocks, kSmallest), kSmallest, kLargest));
 }
 
+void launch(kernels::LaunchWriter& writer, uint64_t channel, const Bindings& bindings,
+            device::Queue& queue) {
+  const uint64_t counters =
+      bindings.ranks[bindings.me].device_scratch + DeviceScratch::kCountersOffset;
+  writer.end(counters + channel * sizeof(uint32_t), bindings.results_are_local);
+  queue.launch(writer, bindings.follows_default_stream);
+}
+
 } // namespace
 
 bool fits_kernel(const hier::Program& program) {
   return program.steps.size() * hier::kWordsPerStep + program.operands.size() <=
          kernels::Launch::kCapacity;
-}
-
-void Lowering::launch(uint64_t channel, const Bindings& bindings, device::Queue& queue) {
-  const uint64_t counters =
-      bindings.ranks[bindings.me].device_scratch + DeviceScratch::kCountersOffset;
-  writer_.end(counters + channel * sizeof(uint32_t), bindings.results_are_local);
-  queue.launch(writer_, bindings.follows_default_stream);
 }
 
 void Lowering::launch_program(const hier::Plan& plan, unsigned index, const Bindings& bindings,
@@ -43,9 +44,10 @@ void Lowering::launch_program(const hier::Plan& plan, unsigned index, const Bind
                                    [](auto& operand) { return operand.buffer == Buffer::packets; });
   const uint64_t stride = packets ? 2 * hier::channel_share(Buffer::packets, tiling.channels)
                                   : hier::channel_share(Buffer::device_scratch, tiling.channels);
-  writer_.begin(bindings.call->reduction, tiling.bytes, static_cast<uint32_t>(tiling.tile),
-                tiling.channels, index, static_cast<unsigned>(plan.programs.size()));
-  writer_.use_scratch(static_cast<uint32_t>(stride), bindings.stamp, packets);
+  kernels::LaunchWriter writer;
+  writer.begin(bindings.call->reduction, tiling.bytes, static_cast<uint32_t>(tiling.tile),
+               tiling.channels, index, static_cast<unsigned>(plan.programs.size()));
+  writer.use_scratch(static_cast<uint32_t>(stride), bindings.stamp, packets);
 
   for (const hier::Step& step : program.steps) {
     operands_.clear();
@@ -56,10 +58,10 @@ void Lowering::launch_program(const hier::Plan& plan, unsigned index, const Bind
       }
       const uint64_t end =
           step.limit.kind == hier::Limit::block ? bindings.bytes_of(step.limit.of) : tiling.bytes;
-      writer_.add_move(static_cast<uint32_t>(step.span.length),
-                       static_cast<int64_t>(end - step.span.start), step.sources, operands_);
+      writer.add_move(static_cast<uint32_t>(step.span.length),
+                      static_cast<int64_t>(end - step.span.start), step.sources, operands_);
     } else if (step.action == Action::join) {
-      writer_.add_barrier();
+      writer.add_barrier();
     } else {
       // A flag lies with the rank that waits, since polling across a link is slow.
       const bool signals = step.action == Action::signal;
@@ -67,11 +69,11 @@ void Lowering::launch_program(const hier::Plan& plan, unsigned index, const Bind
         operands_.push_back(bindings.ranks[signals ? peer.owner : bindings.me].device_scratch +
                             (signals ? bindings.me : peer.owner) * sizeof(uint32_t));
       }
-      writer_.add_flags(signals ? kernels::Opcode::signal : kernels::Opcode::wait, step.phase,
-                        operands_);
+      writer.add_flags(signals ? kernels::Opcode::signal : kernels::Opcode::wait, step.phase,
+                       operands_);
     }
   }
-  launch(index, bindings, queue);
+  launch(writer, index, bindings, queue);
 }
 
 void Lowering::launch_wave(const hier::Plan& plan, const hier::Program& program,
@@ -88,19 +90,20 @@ void Lowering::launch_wave(const hier::Plan& plan, const hier::Program& program,
   const auto blocks = static_cast<unsigned>(
       std::min<uint64_t>(hier::divide_up(longest, part), bindings.gpu_blocks));
 
-  writer_.begin(bindings.call->reduction, longest, part, blocks);
+  kernels::LaunchWriter writer;
+  writer.begin(bindings.call->reduction, longest, part, blocks);
   for (const hier::Step* move : moves) {
     operands_.clear();
     for (const hier::Operand& operand : program.operands_of(*move)) {
       operands_.push_back(bindings.address(operand, move->span, plan.tiling, tile, true));
     }
-    if (!writer_.has_room(operands_.size())) {
-      launch(tile % plan.tiling.channels, bindings, queue);
-      writer_.begin(bindings.call->reduction, longest, part, blocks);
+    if (!writer.has_room(operands_.size())) {
+      launch(writer, tile % plan.tiling.channels, bindings, queue);
+      writer.begin(bindings.call->reduction, longest, part, blocks);
     }
-    writer_.add_move(part, static_cast<int64_t>(length_of(move)), move->sources, operands_);
+    writer.add_move(part, static_cast<int64_t>(length_of(move)), move->sources, operands_);
   }
-  launch(tile % plan.tiling.channels, bindings, queue);
+  launch(writer, tile % plan.tiling.channels, bindings, queue);
 }
 
 } // namespace collgpu::engine

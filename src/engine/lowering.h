@@ -19,9 +19,6 @@ public:
                    const Bindings& bindings, device::Queue& queue);
 
 private:
-  void launch(uint64_t channel, const Bindings& bindings, device::Queue& queue);
-
-  kernels::LaunchWriter writer_;
   std::vector<uint64_t> operands_;
 };
 

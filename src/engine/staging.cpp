@@ -90,10 +90,11 @@ void StandIn::copy(const Side& side, Direction direction, Process& process,
     uint64_t packed;
   };
   std::vector<Piece> pieces;
+  device::Packer packer(process.environment().settings.most_blocks);
   const auto copy_stand_ins = [&](Direction way) {
     for (const auto& [block, part, packed] : pieces) {
       copy_block({block.address + shift_, block.bytes, block.layout}, part, packed, way, nullptr,
-                 0);
+                 packer);
     }
   };
   const auto copy_pieces = [&] {
@@ -102,8 +103,9 @@ void StandIn::copy(const Side& side, Direction direction, Process& process,
     }
     for (const auto& [block, part, packed] : pieces) {
       copy_block(block, part, packed, direction, block.where == Where::host ? nullptr : queue,
-                 process.environment().settings.most_blocks);
+                 packer);
     }
+    packer.launch();
     await_copies();
     if (direction == Direction::from_block) {
       copy_stand_ins(Direction::to_block);

@@ -43,6 +43,7 @@ struct Job {
   Tiling tiling;
   Buffer scratch;                  ///< What the node's ranks exchange data through.
   bool direct;                     ///< See Actors::many_direct.
+  bool reads_peers;                ///< See Actors::many_mapped.
   const NetworkAlgorithm* network; ///< Null on a single node.
   bool gpudirect;                  ///< The lanes lie in device scratch.
   int lanes;
@@ -91,6 +92,7 @@ enum class Actors : uint8_t {
   many,
   ring,        ///< Each reaches only its neighbours in the node's rings.
   many_direct, ///< Each also maps every output of the node, and writes results straight there.
+  many_mapped, ///< Each maps every input as well, and reads there. Nothing passes through scratch.
 };
 
 struct NodeAlgorithm {

@@ -24,8 +24,21 @@ std::string Choice::detail() const {
   if (!uses_kernels()) {
     return "through host memory";
   }
-  return std::string("kernels") + (direct() ? ", straight to the outputs" : "") +
+  return std::string("kernels") +
+         (reads_peers() ? ", straight between the buffers"
+          : direct()    ? ", straight to the outputs"
+                        : "") +
          (in_islands ? ", islands" : "") + (gpudirect ? ", GPUDirect" : "");
+}
+
+// Reads across PCIe are far slower than writes.
+bool Choice::has_mappings(const NodeGpus& gpus, CallFacts facts) const {
+  if (!reads_peers()) {
+    return !direct() || facts.mapping >= Mapping::reused;
+  }
+  const bool one_per_gpu =
+      delegates || Team::one_per_gpu(gpus.gpu_of).size() == std::ssize(gpus.gpu_of);
+  return facts.mapping == Mapping::reused_with_inputs && one_per_gpu && !gpus.uses_pcie();
 }
 
 uint64_t size_class(uint64_t bytes) {

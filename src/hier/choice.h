@@ -35,7 +35,10 @@ struct Choice {
   double microseconds = 0; ///< Predicted.
 
   [[nodiscard]] bool uses_kernels() const { return node->actors != Actors::none; }
-  [[nodiscard]] bool direct() const { return node->actors == Actors::many_direct; }
+  [[nodiscard]] bool direct() const { return node->actors >= Actors::many_direct; }
+  [[nodiscard]] bool reads_peers() const { return node->actors == Actors::many_mapped; }
+  /// Whether the ranks' buffers are mapped well enough, and the links suit that.
+  [[nodiscard]] bool has_mappings(const NodeGpus& gpus, CallFacts facts) const;
   [[nodiscard]] bool spans_nodes() const { return network != nullptr || route != nullptr; }
   [[nodiscard]] bool fused() const {
     return node->actors >= Actors::many && !spans_nodes() && !in_islands && !stepped;

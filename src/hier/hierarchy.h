@@ -38,6 +38,7 @@ enum class Mapping : uint8_t {
   per_call,
   cached,
   reused, ///< Cached, and every output has been used before, so it probably will be again.
+  reused_with_inputs,
 };
 
 /// Where the buffers of a node's ranks are in one call.

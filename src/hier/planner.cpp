@@ -31,7 +31,7 @@ uint64_t largest_tile_with(int lanes, int channels) {
 std::vector<TileBounds> node_bounds(const Choice& choice, int actors, const NodeGpus& gpus,
                                     uint64_t bytes) {
   const NodeAlgorithm& algorithm = *choice.node;
-  if (algorithm.actors == Actors::one) {
+  if (algorithm.actors == Actors::one || (choice.reads_peers() && !choice.fused())) {
     return {{bytes, 1}};
   }
   if (choice.in_islands) {
@@ -48,6 +48,9 @@ std::vector<TileBounds> node_bounds(const Choice& choice, int actors, const Node
   }
   const uint64_t round_bytes = gpus.scratch_in_cache() / tiles;
   const int channels = gpus.blocks_for(divide_up(bytes, round_up(2 * KiB, granule)), bytes);
+  if (choice.reads_peers()) {
+    return {{bytes, channels}};
+  }
   const uint64_t tile =
       std::min(largest_tile(algorithm.scratch, channels, tiles, granule), round_bytes / channels);
   // A packet's flag tells nothing of when it has been read, so packets serve one round only.
@@ -93,9 +96,10 @@ Plan Planner::plan(const Choice& choice, int rank, const NodeGpus& gpus, uint64_
   }
   for (int variant = 0; variant < variants; ++variant) {
     ProgramBuilder program(me);
-    choice.node->write(program, {hierarchy_, node, me, team, gpus, plan.tiling,
-                                 choice.node->scratch, choice.direct(), choice.network,
-                                 choice.gpudirect, choice.lanes, variant, island_heads});
+    choice.node->write(program,
+                       {hierarchy_, node, me, team, gpus, plan.tiling, choice.node->scratch,
+                        choice.direct(), choice.reads_peers(), choice.network, choice.gpudirect,
+                        choice.lanes, variant, island_heads});
     plan.programs.push_back(std::move(program).finish());
   }
   return plan;
@@ -235,7 +239,10 @@ std::vector<Choice> Planner::candidates(int node, const NodeGpus& gpus, CallFact
       return work_together && actors == gpu_count && !gpus.rings.empty() &&
              2 * actors + Job::kPhasesAway < kPhases;
     case Actors::many_direct:
-      return work_together && one_island && facts.mapping == Mapping::reused;
+    case Actors::many_mapped:
+      return work_together && one_island &&
+             Choice{.node = &algorithm, .delegates = delegates, .bounds = {}}.has_mappings(gpus,
+                                                                                           facts);
     default:
       return work_together;
     }
@@ -259,7 +266,7 @@ std::vector<Choice> Planner::candidates(int node, const NodeGpus& gpus, CallFact
       }
       Choice choice{&algorithm, delegates, network.algorithm, network.lanes, network.bounds};
       choice.in_islands = algorithm.actors == Actors::many && !one_island;
-      choice.stepped = facts.in_background;
+      choice.stepped = facts.in_background || (choice.reads_peers() && bytes > kShortCallBytes);
       if (single_node && (algorithm.lanes == kLanePerRank || choice.in_islands)) {
         choice.lanes = choice.in_islands ? std::min(node_size, kMaxLanes) : node_size;
       }

@@ -92,8 +92,8 @@ struct Gpu {
 COLLGPU_KERNELS(COLLGPU_DEFINE)
 
 extern "C" __global__ void __launch_bounds__(kPackThreads)
-    collgpu_pack(const __grid_constant__ Pack pack) {
-  run_pack(pack, Gpu{}, blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x);
+    collgpu_pack(const __grid_constant__ Packs packs) {
+  run_packs(packs, Gpu{}, threadIdx.x, gridDim.x);
 }
 
 } // namespace collgpu::kernels

@@ -51,7 +51,7 @@ private:
   unsigned add_instruction(Opcode opcode, size_t sources, size_t item_words, uint32_t length);
   void add_word(uint64_t value) { launch_.program[launch_.header.words++].value = value; }
 
-  Launch launch_{};
+  Launch launch_; ///< Only the words in use are written.
   unsigned blocks_ = 0;
   unsigned open_ = kClosed; ///< The instruction that takes further moves.
   unsigned warps_ = 0;      ///< That the widest instruction can keep busy.

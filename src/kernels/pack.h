@@ -28,7 +28,7 @@ struct Nest {
   COLLGPU_INLINE int64_t enter(uint64_t& position) const {
     int64_t offset = 0;
     for (unsigned level = 0; level < depth; ++level) {
-      const uint64_t turn = position / repeats[level].bytes;
+      const uint64_t turn = position < repeats[level].bytes ? 0 : position / repeats[level].bytes;
       offset += static_cast<int64_t>(turn) * repeats[level].stride;
       position -= turn * repeats[level].bytes;
     }
@@ -38,7 +38,7 @@ struct Nest {
 
 constexpr unsigned kPackThreads = kMaxThreads;
 
-/// The pack kernel's argument.
+/// A copy from or to one datatype's block.
 struct Pack {
   Nest nest;
   uint64_t spread; ///< What the offsets count from.
@@ -49,6 +49,14 @@ struct Pack {
   uint32_t run_count;
   uint8_t width; ///< Of an access. It divides every address and length.
   bool unpacks;
+};
+
+/// The pack kernel's argument. Its thread blocks are dealt to the packs in turn.
+struct Packs {
+  static constexpr unsigned kCapacity = 16;
+
+  unsigned count;
+  Pack packs[kCapacity];
 };
 
 template <class Access, class Hardware>
@@ -86,6 +94,14 @@ COLLGPU_DEVICE void run_pack(const Pack& pack, Hardware hardware, unsigned threa
   default:
     return pack_with<uint8_t>(pack, hardware, thread, threads);
   }
+}
+
+template <class Hardware>
+COLLGPU_DEVICE void run_packs(const Packs& packs, Hardware hardware, unsigned thread,
+                              unsigned blocks) {
+  run_pack(packs.packs[hardware.block() % packs.count], hardware,
+           hardware.block() / packs.count * kPackThreads + thread,
+           blocks / packs.count * kPackThreads);
 }
 
 } // namespace collgpu::kernels

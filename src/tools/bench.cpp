@@ -96,6 +96,9 @@ private:
     if (options_->first_call) {
       return time_first_calls(step);
     }
+    for (size_t warm = 2; warm < 2 * buffers_->pairs(); ++warm) { // Each is used twice before.
+      step(MPI_COMM_WORLD);
+    }
     if (options_->busy_gpu) {
       gpu_->occupy(static_cast<uint32_t>(sampling.milliseconds) * 1000);
     }

@@ -30,6 +30,7 @@ public:
   /// What MPI gets.
   [[nodiscard]] const BufferPair& passed() const { return pinned_ ? *pinned_ : current(); }
 
+  [[nodiscard]] size_t pairs() const { return pairs_.size(); }
   void move_on() {
     ++turn_;
     if (options_.buffers == Buffers::fresh) {

@@ -14,7 +14,7 @@ namespace {
 
 using namespace hier;
 
-constexpr CallFacts kFacts{Residence::device, Mapping::reused};
+constexpr CallFacts kFacts{Residence::device, Mapping::reused_with_inputs};
 
 Hierarchy one_rank_per_gpu(uint64_t nodes, size_t gpus) {
   std::vector<uint64_t> keys(nodes * gpus);

@@ -103,7 +103,8 @@ void run(const Argument& argument, unsigned blocks, unsigned threads) {
 void pack(const Argument& argument, unsigned blocks, unsigned threads) {
   std::vector<Region> seen;
   for (unsigned thread = 0; thread < blocks * threads; ++thread) {
-    run_pack(argument.pack, Cpu(0, blocks, threads, seen), thread, blocks * threads);
+    run_packs(argument.packs, Cpu(thread / threads, blocks, threads, seen), thread % threads,
+              blocks);
   }
 }
 

@@ -9,7 +9,7 @@ namespace emulator {
 
 union Argument {
   collgpu::kernels::Launch launch;
-  collgpu::kernels::Pack pack;
+  collgpu::kernels::Packs packs;
 };
 
 /// Runs the blocks one after another, which a correct launch must allow.

@@ -24,12 +24,15 @@ TEST(Long, EveryCollectiveOverManyRounds) {
   }
 }
 
-TEST(Collectives, OutputsThatAreUsedAgain) {
+TEST(Collectives, BuffersThatAreUsedAgain) {
   for (const Collective& collective : tools::collectives()) {
-    Trial trial({.collective = &collective, .count = 300'001, .root = size_of() / 2, .seed = 1});
-    for (int call = 0; call < 2; ++call) {
-      trial.refill();
-      trial.run();
+    Terms terms{.collective = &collective, .count = 300'001, .root = size_of() / 2, .seed = 1};
+    Trial(terms).run(2);
+    terms.count = 1001;
+    for (const Form form : {Form::nonblocking, Form::persistent}) {
+      terms.form = form;
+      terms.in_place = form == Form::persistent;
+      Trial(terms).run(3);
     }
   }
 }

@@ -162,7 +162,7 @@ TEST(Alone, ASoakGivesRightResultsInFlatMemory) {
             << (after.device - before.device) / 1024 << "; threads " << after.threads << std::endl;
   EXPECT_LT(after.heap, before.heap + kMiB / 4);
   EXPECT_LT(after.resident, before.resident + 16 * kMiB);
-  EXPECT_LE(after.device, before.device + 2 * kMiB);
+  EXPECT_LE(after.device, before.device + int64_t{2 * kMiB});
   EXPECT_LE(after.descriptors, before.descriptors);
   EXPECT_LE(after.threads, before.threads);
   EXPECT_LE(after.segments.size(), before.segments.size());

@@ -75,10 +75,13 @@ def test_many_random_calls(real, machine):
     real.gtest(machine, "Property.*").succeeded_quietly()
 
 
-def test_reused_outputs_are_written_directly(launcher):
-    result = launcher.gtest(Machine(gpus=4, ucx_with_cuda=True), "Collectives.Outputs*")
-    for name in ("bcast", "allgather", "gatherv", "alltoall", "alltoallw"):
-        assert result.succeeded_quietly().paths("kernels, straight to the outputs", name), name
+def test_reused_buffers_need_no_scratch(launcher):
+    machine = Machine(gpus=4, ucx_with_cuda=True)
+    result = launcher.gtest(machine, "Collectives.BuffersThat*").succeeded_quietly()
+    for name in ("bcast", "allgather", "gatherv", "alltoall", "alltoallw", "ialltoall"):
+        assert result.paths("kernels, straight to the outputs", name), result.output
+    for name in ("reduce_scatter", "iallreduce", "allreduce_init", "ireduce", "iscan"):
+        assert result.paths("kernels, straight between the buffers", name), result.output
 
 
 def test_subarrays_are_packed_by_a_kernel(emulated):

@@ -62,10 +62,10 @@ def test_forced_between_nodes(launcher, algorithm):
 
 
 @pytest.mark.parametrize("nodes", ["", "0,0,1,1"], ids=["one node", "two nodes"])
-def test_outputs_that_are_used_again_are_written_directly(launcher, nodes):
+def test_buffers_that_are_used_again_are_mapped(launcher, nodes):
     machine = Machine(gpus=4, ucx_with_cuda=True, nodes=nodes)
     result = launcher.gtest(machine, "Results.Messages*:Cuda.*:Mpi.*").succeeded_quietly()
-    assert result.paths("kernels, straight to the outputs"), result.output
+    assert result.paths("kernels, straight between the buffers"), result.output
 
 
 def test_separate_gpus_under_mps(launcher):
@@ -123,7 +123,7 @@ def test_kernels_under_compute_sanitizer(real, tool, algorithm):
     ]
     machine = Machine(ranks=2, gpus=2, mca=forcing(algorithm, coll_gpu_timeout=10))
     tests = "Results.AnyCount:Results.Align*:Results.*OfC:Results.Messages*"
-    tests += ":Collectives.Each*:Collectives.ReduceLocal:Collectives.A*"
+    tests += ":Collectives.Each*:Collectives.ReduceLocal:Collectives.A*:Collectives.Buffers*"
     result = real.gtest(machine, tests, sanitizer).succeeded()
     assert result.output.count("ERROR SUMMARY: 0 errors") == 2, result.output
     assert algorithm in result.paths(KERNELS)

@@ -15,8 +15,10 @@ protected:
     hierarchy = cluster(nodes, ranks_per_node);
     const NodeGpus node = node_with(gpus, ranks_per_node);
     const Planner planner(hierarchy, Forced::parse(algorithm), engine::fits_kernel);
-    plans = plan_all(hierarchy, std::vector(nodes, planner.choose(0, node, kOnDevice, bytes)),
-                     std::vector(nodes, node), bytes);
+    plans = plan_all(
+        hierarchy,
+        std::vector(nodes, planner.choose(0, node, {Residence::device, Mapping::reused}, bytes)),
+        std::vector(nodes, node), bytes);
     ASSERT_EQ(fault(), "");
   }
 

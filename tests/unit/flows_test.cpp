@@ -38,8 +38,9 @@ protected:
     }
     const bool in_order = collective == Collective::allreduce || (shape.reduces() && draw(3) == 0);
     const bool maps = !model.packs && (!model.length || hierarchy.nodes() == 1);
-    const CallFacts facts{Residence::device, maps ? Mapping::reused : Mapping::impossible,
-                          draw(3) == 0, model.packs, model.in_place};
+    const CallFacts facts{Residence::device,
+                          maps ? Mapping::reused_with_inputs : Mapping::impossible, draw(3) == 0,
+                          model.packs, model.in_place};
     const FlowPlanner planner(hierarchy, {.node = {}, .network = {}, .rank_order = in_order},
                               engine::fits_kernel);
     std::set<std::pair<const Route*, int>> seen;
@@ -195,7 +196,9 @@ TEST(FlowPlanner, TakesOneLaunchWithinANode) {
   for (const Collective collective : kCollectives) {
     for (const uint64_t bytes : {uint64_t{16}, 256 * KiB, 32 * MiB}) {
       const Shape shape{collective, 0, bytes};
-      EXPECT_TRUE(planner.choose(0, node_with(4, 4), kOnDevice, shape).fused());
+      const Choice choice = planner.choose(0, node_with(4, 4), kOnDevice, shape);
+      const Plan plan = planner.plan(choice, 1, node_with(4, 4), kOnDevice, shape);
+      EXPECT_TRUE(choice.fused() || (choice.direct() && plan.tiling.tiles() == 1));
       EXPECT_EQ(planner.choose(0, node_with(1, 4), kOnDevice, shape).name(), "one_for_all");
     }
   }
@@ -209,7 +212,7 @@ TEST(Allreduce, KeepsTheOrderOfTheRanksOnAnyNodeWhenAsked) {
         rewire(node_with(6, 6), [](int a, int b) { return a / 3 == b / 3; })}) {
     for (const bool in_background : {false, true}) {
       for (const uint64_t bytes : {uint64_t{16}, 24 * MiB}) {
-        const CallFacts facts{Residence::device, Mapping::reused, in_background};
+        const CallFacts facts{Residence::device, Mapping::reused_with_inputs, in_background};
         for (const Choice& choice : planner.candidates(0, gpus, facts, bytes, {})) {
           EXPECT_FALSE(in_background && choice.fused());
           EXPECT_EQ(find_fault(node, plan_all(node, {choice}, {gpus}, bytes), {.rank_order = true}),

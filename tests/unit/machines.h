@@ -8,7 +8,7 @@
 
 namespace collgpu::test {
 
-constexpr hier::CallFacts kOnDevice{hier::Residence::device, hier::Mapping::reused};
+constexpr hier::CallFacts kOnDevice{hier::Residence::device, hier::Mapping::reused_with_inputs};
 
 template <class NodeOf> hier::Hierarchy place_ranks(int ranks, NodeOf node_of) {
   std::vector<uint64_t> keys;

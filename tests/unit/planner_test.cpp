@@ -40,6 +40,16 @@ TEST(Planner, WritesStraightToOutputsThatAreUsedAgain) {
   }
 }
 
+TEST(Planner, ReadsPeersInputsOnlyOverNvLink) {
+  const Hierarchy hierarchy = cluster(1, 4);
+  const Planner planner(hierarchy, {}, engine::fits_kernel);
+  const NodeGpus pcie = rewire(node_with(4, 4), [](int, int) { return true; });
+  EXPECT_TRUE(planner.choose(0, node_with(4, 4), kOnDevice, 64 * MiB).reads_peers());
+  EXPECT_FALSE(planner.choose(0, pcie, kOnDevice, 64 * MiB).reads_peers());
+  EXPECT_FALSE(planner.choose(0, node_with(4, 4), {Residence::device, Mapping::reused}, 64 * MiB)
+                   .reads_peers());
+}
+
 TEST(Planner, LetsOneRankActForAllOnItsGpu) {
   for (const uint64_t bytes : {uint64_t{16}, MiB, 256 * MiB}) {
     EXPECT_EQ(chosen(cluster(1, 4), node_with(1, 4), kOnDevice, bytes), "one_for_all");

@@ -40,7 +40,7 @@ void Courier::carry(const std::vector<Flow>& flows) {
   Parked parked;
   for (const Flow& flow : flows) {
     if (flow.span.length != 0 && !flow.sources.empty() && !flow.destinations.empty()) {
-      deliver(flow, bring(flow, parked, legs[kInward]), legs);
+      deliver(flow, bring(flow, parked, legs), legs);
     }
   }
   program_.join();
@@ -50,12 +50,15 @@ void Courier::carry(const std::vector<Flow>& flows) {
   program_.limit({});
 }
 
-Operands Courier::bring(const Flow& flow, Parked& parked, Leg& inward) {
+Operands Courier::bring(const Flow& flow, Parked& parked, std::array<Leg, 3>& legs) {
+  Leg& inward = legs[kInward];
   const int hub = actor_for(flow.hub);
   Operands sources;
   for (const Operand& source : flow.sources) {
-    if (!in_message(source.buffer) || reaches(hub, source, flow)) {
-      inward.crosses |= !in_message(source.buffer) && source.owner != hub;
+    if (!in_message(source.buffer) || medium_.reads_peers || reaches(hub, source, flow)) {
+      inward.crosses |= (in_message(source.buffer) ? actor_for(source.owner) : source.owner) != hub;
+      // The owner must not return, and change its input, before the hub has read it.
+      legs[kMiddle].crosses |= in_message(source.buffer) && actor_for(source.owner) != hub;
       sources.push_back(source);
       continue;
     }
@@ -103,6 +106,10 @@ void Courier::add(Leg& leg, int actor, const Flow& flow, const Operands& sources
   if (uses_kernels() && destination.buffer != Buffer::host_scratch &&
       actor_for(destination.owner) != actor) {
     received_[actor_for(destination.owner)] += flow.span.length;
+  }
+  for (const Operand& source : sources) {
+    const bool is_read = medium_.reads_peers && actor_for(source.owner) != actor;
+    received_[actor] += is_read && destination == flow.destinations.front() ? flow.span.length : 0;
   }
   if (actor != me_ && steps_ == Steps::own) {
     return;

@@ -22,6 +22,7 @@ struct Flow {
 struct Medium {
   Buffer scratch;             ///< With host scratch there are no kernels, only plain copies.
   bool direct = false;        ///< Every output of the node is mapped.
+  bool reads_peers = false;   ///< And every input.
   bool outputs_last = false;  ///< No output is written until every input has been read.
   bool one_at_a_time = false; ///< A GPU on PCIe receives faster from one writer than from several.
 };
@@ -53,7 +54,7 @@ public:
 
   /// By any one rank.
   [[nodiscard]] uint64_t most_reserved(Buffer scratch) const;
-  /// From other actors' kernels.
+  /// From other actors' memory or kernels.
   [[nodiscard]] uint64_t most_received() const {
     return *std::max_element(received_.begin(), received_.end());
   }
@@ -76,7 +77,7 @@ private:
   [[nodiscard]] int actor_for(int rank) const { return team_.actors[team_.actor_of[rank]]; }
   [[nodiscard]] bool reaches(int hub, const Operand& block, const Flow& flow) const;
   Operand slot(int writer, int reader, Span span);
-  Operands bring(const Flow& flow, Parked& parked, Leg& inward);
+  Operands bring(const Flow& flow, Parked& parked, std::array<Leg, 3>& legs);
   void deliver(const Flow& flow, const Operands& sources, std::array<Leg, 3>& legs);
   void add(Leg& leg, int actor, const Flow& flow, const Operands& sources, Operand destination);
   [[nodiscard]] std::vector<Move> moves_to_write(Leg& leg) const;

@@ -13,8 +13,10 @@ constexpr auto kAlgorithms = std::to_array<NodeAlgorithm>({
   {"one_shot",    nullptr, Actors::many,        Buffer::packets,        false, 1, 0},
   {"one_shot",    nullptr, Actors::many,        Buffer::device_scratch, false, 1, 0},
   {"one_shot",    nullptr, Actors::many_direct, Buffer::device_scratch, false, 1, 0},
+  {"one_shot",    nullptr, Actors::many_mapped, Buffer::device_scratch, false, 1, 0},
   {"two_shot",    nullptr, Actors::many,        Buffer::device_scratch, true,  kLanePerRank, 0},
   {"two_shot",    nullptr, Actors::many_direct, Buffer::device_scratch, true,  kLanePerRank, 0},
+  {"two_shot",    nullptr, Actors::many_mapped, Buffer::device_scratch, false, kLanePerRank, 0},
   {"one_shot",    nullptr, Actors::none,        Buffer::host_scratch,   false, 1, 0},
   {"two_shot",    nullptr, Actors::none,        Buffer::host_scratch,   true,  kLanePerRank, 0},
 });
@@ -156,8 +158,9 @@ bool FlowPlanner::can_serve(const Order& order, int node) const {
                      : algorithm.scratch == Buffer::packets) {
     return false;
   }
-  return !choice.direct() ||
-         (facts.mapping == Mapping::reused && !(facts.in_place && shape.overwrites_inputs()));
+  // Copies are written straight from their sources, and need no reads.
+  return choice.has_mappings(gpus, facts) && (!choice.reads_peers() || shape.reduces()) &&
+         !(choice.direct() && facts.in_place && shape.overwrites_inputs());
 }
 
 std::vector<TileBounds> FlowPlanner::node_bounds(const Order& order) const {
@@ -177,7 +180,9 @@ std::vector<TileBounds> FlowPlanner::node_bounds(const Order& order) const {
     const bool one_channel = taken == 0 || (facts.in_place && shape.outgrows_first_block);
     const int channels = one_channel ? 1 : kSteppedChannels;
     if (choice.uses_kernels()) {
-      return {within(capacity(Buffer::device_scratch), channels)};
+      return {
+          within(getenv("X_ROOM") ? atoi(getenv("X_ROOM")) * MiB : capacity(Buffer::device_scratch),
+                 channels)};
     }
     return {within(MiB / 2, channels), within(capacity(Buffer::host_scratch), channels)};
   }
@@ -201,8 +206,12 @@ std::vector<Choice> FlowPlanner::candidates(int node, const NodeGpus& gpus, Call
          {std::pair(false, false), std::pair(true, false), std::pair(false, true)}) {
       Choice choice{&algorithm, delegates, nullptr, route.lanes, route.bounds, route.route};
       choice.gpudirect = gpudirect;
-      choice.stepped =
-          facts.in_background || facts.packs || (facts.in_place && shape.outgrows_first_block);
+      // A long call that needs no scratch is one wave, which may then have the whole GPU.
+      const bool is_one_wave =
+          shape.reduces() ? choice.reads_peers() : choice.direct() && algorithm.lanes == 1;
+      choice.stepped = facts.in_background || facts.packs ||
+                       (facts.in_place && shape.outgrows_first_block) ||
+                       (is_one_wave && shape.volume(hierarchy_.ranks()) > kShortCallBytes);
       if (!choice.spans_nodes() && algorithm.lanes == kLanePerRank) {
         choice.lanes = choice.team(hierarchy_.ranks(), gpus).size();
         // A root's link carries the whole message anyway, so it takes no piece besides.
@@ -277,7 +286,7 @@ std::optional<double> FlowPlanner::predict_on(int node, const Order& order) cons
     }
   }
   // Where links set the pace, it also misses that scratch doubles the traffic in a GPU's memory.
-  return choice.direct() ? 0.9 * slowest : slowest;
+  return choice.direct() && Team::one_per_gpu(gpus.gpu_of).size() > 1 ? 0.9 * slowest : slowest;
 }
 
 Plan FlowPlanner::plan(const Choice& choice, int rank, const NodeGpus& gpus, CallFacts facts,
@@ -308,6 +317,7 @@ FlowPlanner::Draft FlowPlanner::write(const Order& order, int rank, Tiling tilin
   const Buffer scratch = choice.node->scratch;
   const Medium medium{.scratch = scratch,
                       .direct = choice.direct(),
+                      .reads_peers = choice.reads_peers(),
                       .outputs_last = facts.packs || (facts.in_place && shape.overwrites_inputs()),
                       .one_at_a_time = scratch == Buffer::device_scratch && gpus.uses_pcie()};
   ProgramBuilder program(me);

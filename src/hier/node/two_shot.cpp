@@ -1,5 +1,6 @@
 // Each GPU of an island owns a piece of the tile. All push their inputs to the owners, who reduce
-// them and push the results back. With one actor only the reduction is left: that is one-for-all.
+// them and push the results back. Where the inputs are mapped, owners read there instead.
+// With one actor only the reduction is left: that is one-for-all.
 #include "hier/algorithm.h"
 
 namespace collgpu::hier {
@@ -39,7 +40,7 @@ void write_two_shot(ProgramBuilder& program, const Job& job) {
   }
   const bool one_at_a_time = job.scratch != Buffer::packets && job.gpus.uses_pcie();
 
-  for (const int peer : peers) {
+  for (const int peer : job.reads_peers ? std::vector<int>{} : peers) {
     if (one_at_a_time) {
       program.join();
     }
@@ -49,8 +50,10 @@ void write_two_shot(ProgramBuilder& program, const Job& job) {
 
   Operands sources;
   for (int from = 0; from < owners; ++from) {
-    if (from == me) {
-      sources.insert(sources.end(), inputs.begin(), inputs.end());
+    if (from == me || job.reads_peers) {
+      for (const int rank : job.team.served[island[from]]) {
+        sources.push_back({Buffer::input, rank});
+      }
     } else {
       sources.push_back(inbox(me, from));
     }
