@@ -30,6 +30,7 @@ libengine_a_SOURCES = \
   src/engine/binder.cpp src/engine/binder.h \
   src/engine/bindings.h \
   src/engine/block_copy.cpp src/engine/block_copy.h \
+  src/engine/block_directory.cpp src/engine/block_directory.h \
   src/engine/call.h \
   src/engine/check_in.cpp src/engine/check_in.h \
   src/engine/communicator.cpp src/engine/communicator.h \

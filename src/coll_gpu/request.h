@@ -104,18 +104,14 @@ public:
   /// `work` gives the request that it has served. That is finished only after the turn, since it
   /// may be all that keeps this alive.
   template <class Work> void take(Runtime& runtime, const Reading& reading, Work work) {
-    // Ranks mostly come within microseconds of each other. If so, a long call can be on the GPU
-    // before the application goes on, where the helper would take several naps to get it there.
-    constexpr uint64_t kMostMicroseconds = 40;
     const uint64_t bytes = are_over() && reading.call.has_device_buffer() ? reading.own_bytes() : 0;
-    const std::chrono::microseconds patience(std::min(bytes / hier::MiB * 2, kMostMicroseconds));
     runtime.add_task([this, ticket = issued_++] { return served_ == ticket; },
                      [this, work] {
                        Request& request = *work();
                        ++served_;
                        request.finish();
                      });
-    runtime.process().background().progress_until_under_way(patience);
+    runtime.process().background().set_going(bytes);
   }
 
 private:

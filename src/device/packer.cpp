@@ -8,21 +8,26 @@ unsigned Packer::allowed_blocks() const {
 }
 
 void Packer::add(Queue& queue, const kernels::Layout& layout, kernels::Pack rest) {
-  if (queue_ != &queue) {
-    launch();
-    queue_ = &queue;
-  }
   while (rest.bytes != 0) {
-    kernels::Pack& part = packs_.packs[packs_.count++] = rest;
+    kernels::Pack part = rest;
     const std::span<const kernels::Run> runs = layout.prepare(part);
     part.runs = runs.empty() ? 0 : queue.upload(runs);
+    add(queue, part);
+    if (!runs.empty()) {
+      launch();
+    }
     rest.packed += part.bytes;
     rest.first += part.bytes;
     rest.bytes -= part.bytes;
-    if (!runs.empty() || packs_.count == std::min(kernels::Packs::kCapacity, allowed_blocks())) {
-      launch();
-    }
   }
+}
+
+void Packer::add(Queue& queue, const kernels::Pack& pack) {
+  if (queue_ != &queue || packs_.count == std::min(kernels::Packs::kCapacity, allowed_blocks())) {
+    launch();
+    queue_ = &queue;
+  }
+  packs_.packs[packs_.count++] = pack;
 }
 
 void Packer::launch() {

@@ -13,6 +13,8 @@ public:
 
   /// Needs the addresses, the range and the direction in `rest`.
   void add(Queue& queue, const kernels::Layout& layout, kernels::Pack rest);
+  /// One that is complete.
+  void add(Queue& queue, const kernels::Pack& pack);
   void launch();
 
 private:

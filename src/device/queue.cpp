@@ -15,27 +15,31 @@ Queue::Queue(Gpu& gpu)
                     kernels::Doorbell{.done = kFirstTicket, .give_up = 0}) {}
 
 void Queue::launch(kernels::LaunchWriter& writer, bool on_default_stream) {
-  const ContextScope scope(gpu_.context());
-  kernels::Launch& launch = writer.launch();
-  launch.header.doorbell = as_address(doorbell_);
-  launch.header.ticket = ticket_ + 1;
-  start(writer.kernel(), writer.blocks(), writer.threads(), &launch, writer.launch_bytes(),
-        on_default_stream ? CU_STREAM_LEGACY : stream_);
-  ++ticket_;
-  polls_ = 0;
+  start(writer.kernel(), writer.blocks(), writer.threads(), &writer.launch(), writer.launch_bytes(),
+        writer.launch().header.ending, on_default_stream ? CU_STREAM_LEGACY : stream_);
 }
 
 void Queue::start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes,
-                  CUstream stream) {
+                  kernels::Ending& ending, CUstream stream) {
+  const ContextScope scope(gpu_.context());
+  ending.doorbell = as_address(doorbell_);
+  ending.ticket = ticket_ + 1;
   std::array<void*, 5> arguments{CU_LAUNCH_PARAM_BUFFER_POINTER, argument,
                                  CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
   COLLGPU_CUDA(cuLaunchKernel, gpu_.kernel(kernel), blocks, 1, 1, threads, 1, 1, 0, stream, nullptr,
                arguments.data());
+  ++ticket_;
+  polls_ = 0;
 }
 
-void Queue::prepare_to_pack(const kernels::Layout& layout) {
+void Queue::prepare_to_pack(bool lists_runs) {
   gpu_.load_kernels();
-  if (layout.runs() > 1 && runs_ == 0) {
+  if (pack_counter_ == 0) {
+    const uint64_t counter = gpu_.allocate(sizeof(uint32_t));
+    clear(counter, sizeof(uint32_t));
+    pack_counter_ = counter;
+  }
+  if (lists_runs && runs_ == 0) {
     runs_ = gpu_.allocate(kernels::Layout::kRunsPerLaunch * sizeof(kernels::Run));
   }
 }
@@ -46,10 +50,10 @@ uint64_t Queue::upload(std::span<const kernels::Run> runs) {
 }
 
 void Queue::pack(kernels::Packs& packs, unsigned blocks) {
-  const ContextScope scope(gpu_.context());
-  copying_ = true;
+  packs.ending = {.doorbell = 0, .counter = pack_counter_, .ticket = 0, .results_are_local = false};
   start(kernels::pack_kernel(), blocks, kernels::kPackThreads, &packs,
-        offsetof(kernels::Packs, packs) + packs.count * sizeof(kernels::Pack), stream_);
+        offsetof(kernels::Packs, packs) + packs.count * sizeof(kernels::Pack), packs.ending,
+        stream_);
 }
 
 void Queue::copy(uint64_t to, uint64_t from, Rectangle shape) {

@@ -27,7 +27,7 @@ public:
   /// The queue must be done before it is used on the default stream, and again afterwards.
   void launch(kernels::LaunchWriter& writer, bool on_default_stream = false);
   /// Takes all the device memory that `pack` needs.
-  void prepare_to_pack(const kernels::Layout& layout);
+  void prepare_to_pack(bool lists_runs);
   /// Gives their address on the GPU, which holds until the next upload.
   uint64_t upload(std::span<const kernels::Run> runs);
   void pack(kernels::Packs& packs, unsigned blocks);
@@ -52,7 +52,7 @@ private:
   static constexpr uint32_t kFirstTicket = ~uint32_t{0} - 100;
 
   void start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes,
-             CUstream stream);
+             kernels::Ending& ending, CUstream stream);
 
   Gpu& gpu_;
   CUstream stream_;
@@ -60,6 +60,7 @@ private:
   std::byte* bounce_ = nullptr;
   std::vector<std::byte> unpinned_bounce_;
   uint64_t runs_ = 0; ///< Device memory for the pack kernel's list.
+  uint64_t pack_counter_ = 0;
   uint32_t ticket_ = kFirstTicket;
   unsigned polls_ = 0;
   bool copying_ = false;

@@ -13,6 +13,7 @@ Background::~Background() {
     stopping_ = true;
   }
   added_.notify_one();
+  urged_.notify_one();
   if (helper_.joinable()) {
     helper_.join();
   }
@@ -34,13 +35,25 @@ void Background::progress() {
   }
 }
 
-void Background::progress_until_under_way(std::chrono::microseconds at_most) {
-  const Deadline deadline(at_most);
-  const uint64_t before = set_going_;
+// Ranks mostly come within microseconds of each other. If so, a call can be on the GPU before the
+// application goes on, where the helper would take several naps to get it there.
+void Background::set_going(uint64_t device_bytes) {
+  constexpr uint64_t kBytesPerMicrosecond = 512 << 10;
+  constexpr uint64_t kLongBytes = 4 << 20;
+  const uint64_t patience = std::min<uint64_t>(4 + device_bytes / kBytesPerMicrosecond, 40);
+  const Deadline deadline(std::chrono::microseconds{patience});
+  const uint64_t before = under_way_;
   do {
     progress();
-  } while (at_most.count() != 0 && set_going_ == before && unfinished_ != 0 && !deadline.passed());
-  polled_.store(false, std::memory_order_relaxed); // The application is about to leave MPI.
+  } while (device_bytes != 0 && under_way_ == before && unfinished_ != 0 && !deadline.passed());
+  if (device_bytes >= kLongBytes && (under_way_ == before || has_more_steps_)) {
+    polled_.store(false, std::memory_order_relaxed);
+    {
+      const std::scoped_lock lock(mutex_);
+      is_urged_ = true;
+    }
+    urged_.notify_one();
+  }
 }
 
 void Background::enlist_helper() {
@@ -114,24 +127,31 @@ Background::WithinMpi::WithinMpi(Background& background)
   }
 }
 
-// The helper naps instead of spinning, because it often shares the application's core. It stays up
-// for a while after the last task, so that the next need not pay for waking it.
+// The helper naps instead of spinning, because it often shares the application's core. There each
+// look costs the application microseconds, so it looks ever more rarely while it is not needed. It
+// stays up for a while after the last task, so that the next need not pay for waking it.
 void Background::help() {
-  constexpr auto kNap = std::chrono::microseconds(20);
-  constexpr int kIdleNaps = 50;
+  constexpr std::chrono::microseconds kShortestNap{15};
+  constexpr std::chrono::microseconds kLongestNap = 32 * kShortestNap;
   prctl(PR_SET_TIMERSLACK, 1000); // Nanoseconds. By default a nap would last 50 us longer.
-  for (int idle_naps = kIdleNaps; !stopping_;) {
-    if (idle_naps == kIdleNaps) {
-      std::unique_lock lock(mutex_);
-      added_.wait(lock, [this] { return unfinished_ != 0 || stopping_; });
-      device::relax_stream_capture(); // CUDA may not have been initialised before.
-    }
-    std::this_thread::sleep_for(kNap);
+  device::relax_stream_capture();
+  std::chrono::microseconds nap = kShortestNap;
+  for (std::unique_lock lock(mutex_); !stopping_;) {
+    const bool is_urged = urged_.wait_for(lock, nap, [this] { return is_urged_ || stopping_; });
+    is_urged_ = false;
     const bool attended = polled_.exchange(false);
-    idle_naps = attended || unfinished_ != 0 ? 0 : idle_naps + 1;
     if (!attended && unfinished_ != 0) {
+      lock.unlock();
       drive(false);
       upkeep_();
+      lock.lock();
+      nap = kShortestNap;
+    } else if (!attended && nap == kLongestNap) {
+      added_.wait(lock, [this] { return unfinished_ != 0 || stopping_; });
+      device::relax_stream_capture(); // CUDA may not have been initialised before.
+      nap = kShortestNap;
+    } else {
+      nap = is_urged ? kShortestNap : std::min(2 * nap, kLongestNap);
     }
   }
 }

@@ -4,7 +4,6 @@
 #include "engine/fiber.h"
 
 #include <atomic>
-#include <chrono>
 #include <condition_variable>
 #include <list>
 #include <memory>
@@ -30,9 +29,14 @@ public:
   void add(Condition may_start, std::function<void()> work);
   /// Takes each task as far as it can go. The calling thread must be within MPI.
   void progress();
-  /// For a call that starts a task. Goes on until the GPU has work, if that comes soon.
-  void progress_until_under_way(std::chrono::microseconds at_most);
-  void note_under_way() { set_going_.fetch_add(1, std::memory_order_relaxed); }
+  /// Progress for a call that has added a task, with its bytes if no task is ahead of it. Goes on
+  /// for some microseconds, or until `note_under_way`.
+  void set_going(uint64_t device_bytes);
+  /// For the running task, once the GPU has its work or the first part of that.
+  void note_under_way(bool has_more_steps) {
+    has_more_steps_.store(has_more_steps, std::memory_order_relaxed);
+    under_way_.fetch_add(1, std::memory_order_relaxed);
+  }
   /// Starts the helper thread, which a job without device buffers does not need.
   void enlist_helper();
 
@@ -66,11 +70,14 @@ private:
   std::function<void()> upkeep_;
   std::atomic<size_t> unfinished_ = 0;
   std::atomic<bool> polled_ = false; ///< By the application, since the helper last looked.
-  std::atomic<uint64_t> set_going_ = 0;
+  std::atomic<uint64_t> under_way_ = 0;
+  std::atomic<bool> has_more_steps_ = false;
   std::atomic<bool> stopping_ = false;
 
   std::mutex mutex_;
   std::condition_variable added_;
+  std::condition_variable urged_; ///< Ends the helper's nap.
+  bool is_urged_ = false;
   std::list<Task> new_tasks_;
   std::thread helper_;
 

@@ -23,7 +23,12 @@ bool Binder::for_kernels(const Recipe& recipe, hier::CallFacts facts, Holdings& 
   bindings_.results_are_local =
       (recipe.plan.fused || (choice.node->actors == hier::Actors::one && !choice.spans_nodes())) &&
       !bindings_.call->output.lowest.managed;
-  bindings_.gpu_blocks = std::min(fabric_->gpus().gpu_blocks, fabric_->gpus().most_blocks);
+  const hier::NodeGpus& gpus = fabric_->gpus();
+  // In the background, the application's kernels get half of each multiprocessor.
+  const int share = choice.delegates ? gpus.gpu_blocks : gpus.resident_blocks;
+  bindings_.wave_blocks =
+      std::min(facts.in_background ? std::max(1, share / 2) : gpus.gpu_blocks, gpus.most_blocks);
+  bindings_.resident_blocks = gpus.resident_blocks;
   bindings_.device_memory = choice.gpudirect ? &*held.scratch->registration : nullptr;
   if (choice.gpudirect) {
     process_.context_of_messages = gpu.context();
@@ -39,16 +44,23 @@ bool Binder::for_kernels(const Recipe& recipe, hier::CallFacts facts, Holdings& 
                     : choice.in_islands || choice.route != nullptr ? control_.ranks()
                     : choice.network != nullptr                    ? choice.lanes
                                                                    : 0;
-  if (!choice.delegates && !choice.direct() && lanes == 0) {
+  if (!choice.maps_buffers() && lanes == 0) {
     return true;
   }
 
+  if (facts.packs && choice.maps_buffers()) {
+    bindings_.directory.exchange_nests(*bindings_.call, control_, waiter_);
+  }
   attach_host_scratch(lanes);
   const std::string cause = recipe.plan.served_by != bindings_.me ? "" : failure_of([&] {
     for (int lane = 0; lane < lanes; ++lane) {
       RankMemory& memory = bindings_.ranks[lane];
       memory.host_scratch_for_kernels =
           gpu.pin(device::as_pointer(memory.host_scratch), Workspace::kScratchBytes);
+    }
+    for (int channel = 0; bindings_.directory.has_nests() && channel < recipe.plan.tiling.channels;
+         ++channel) {
+      held.workspace->queue(gpu, channel).prepare_to_pack(false);
     }
     held.unmaps = facts.mapping == Mapping::per_call && choice.delegates;
     map_buffers(recipe, held);

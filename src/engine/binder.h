@@ -19,6 +19,7 @@ struct Holdings {
   Lease<Process::Scratch> scratch; ///< Only if kernels can serve all the rank's data.
   Shortcut shortcut = Shortcut::none;
   bool drained = false;
+  bool made_fabric = false;
   bool unmaps = false; ///< Peers' buffers are mapped for this call only.
 };
 

@@ -1,7 +1,7 @@
 // What a plan's operands stand for in one call.
 #pragma once
 
-#include "engine/check_in.h"
+#include "engine/block_directory.h"
 #include "engine/process.h"
 
 namespace collgpu::engine {
@@ -24,13 +24,14 @@ struct Bindings {
   device::Gpu* output_gpu = nullptr;
   /// If set, moves that touch device memory run there as kernels; otherwise they are plain copies.
   device::Gpu* kernel_gpu = nullptr;
-  bool results_are_local = false; ///< See kernels::LaunchHeader.
+  bool results_are_local = false; ///< See kernels::Ending.
   /// The default stream has not been drained, so the call's one kernel must queue behind it.
   bool follows_default_stream = false;
   bool time_sliced = false;
   const ucx::DeviceMemory* device_memory = nullptr; ///< Set if the lanes lie in device scratch.
-  int gpu_blocks = 0;
-  int most_blocks = 0; ///< See Settings.
+  int wave_blocks = 0;     ///< The most that a launch of one wave may have.
+  int resident_blocks = 0; ///< See hier::NodeGpus.
+  int most_blocks = 0;     ///< See Settings.
   uint32_t stamp = 0;
 
   [[nodiscard]] uint64_t bytes_of(const hier::Operand& block) const {
@@ -67,6 +68,13 @@ struct Bindings {
     return ranks[block.owner].sides[static_cast<size_t>(block.buffer)] +
            (directory.empty() ? block.block * call->shape.bytes
                               : directory.at(block.buffer, block.owner, block.block).offset);
+  }
+
+  /// Of any rank's block, if the directory has nests.
+  [[nodiscard]] kernels::Strided strided(const hier::Operand& block) const {
+    return directory.locate(
+        block, block.owner == me ? call->side(block.buffer).lowest.address
+                                 : ranks[block.owner].sides[static_cast<size_t>(block.buffer)]);
   }
 
   /// Where `span` of a contiguous operand starts, for one tile of one channel.

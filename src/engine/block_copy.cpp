@@ -21,7 +21,7 @@ void copy_rows(uint64_t to, uint64_t from, device::Rectangle shape, device::Queu
 uint64_t address_for_kernels(device::Queue& queue, const kernels::Layout& layout, uint64_t packed) {
   uint64_t address = 0;
   failure_of([&] {
-    queue.prepare_to_pack(layout);
+    queue.prepare_to_pack(layout.runs() > 1);
     const device::ContextScope scope(queue.gpu().context());
     const void* pointer = device::as_pointer(packed);
     address = device::inspect(pointer).on_device ? packed : device::pinned_address(pointer);

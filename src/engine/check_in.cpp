@@ -5,8 +5,6 @@ namespace collgpu::engine {
 using hier::Buffer;
 using hier::Mapping;
 
-namespace {
-
 // MPI forbids room to spare, but in the v forms Open MPI lets it pass and programs rely on that.
 void require_room(const hier::Shape& shape, int from, int to, uint64_t sent, uint64_t room) {
   if (sent > room || (sent < room && !shape.ragged)) {
@@ -15,8 +13,6 @@ void require_room(const hier::Shape& shape, int from, int to, uint64_t sent, uin
                              std::to_string(room));
   }
 }
-
-} // namespace
 
 void check_lengths(const Call& call, int rank) {
   const auto own_bytes = [&](const Side& side) { return side[side.blocks > 1 ? rank : 0].bytes; };
@@ -90,48 +86,6 @@ Mapping NodeCall::mapping(Mapping kept, bool shares_gpus) const {
   }
   return inputs == Mapping::reused && outputs == Mapping::reused ? Mapping::reused_with_inputs
                                                                  : needed;
-}
-
-void BlockDirectory::exchange(const Call& call, bool in_place, ControlBlock& control,
-                              const Waiter& waiter) {
-  const int ranks = control.ranks();
-  ranks_ = ranks;
-  std::vector<Entry> row(2 * ranks_);
-  for (const Buffer buffer : {Buffer::input, Buffer::output}) {
-    const Side& side = call.side(buffer);
-    for (int index = 0; index < side.blocks; ++index) {
-      if (const Block block = side[index]; block.bytes != 0) {
-        row[this->index(buffer, 0, index)] = {block.address - side.lowest.address, block.bytes};
-      }
-    }
-  }
-  entries_ = control.exchange_rows(row, waiter);
-
-  const hier::Shape& shape = call.shape;
-  for (int from = 0; from < ranks; ++from) {
-    for (int to = 0; to < ranks; ++to) {
-      const int inputs = shape.blocks(Buffer::input, from, ranks);
-      const int outputs = shape.blocks(Buffer::output, to, ranks);
-      if (inputs == 0 || outputs == 0 || (from == to && in_place)) {
-        continue;
-      }
-      const uint64_t sent = at(Buffer::input, from, inputs > 1 ? to : 0).bytes;
-      uint64_t& room = entries_[index(Buffer::output, to, outputs > 1 ? from : 0)].bytes;
-      require_room(shape, from, to, sent, room);
-      room = sent;
-    }
-  }
-}
-
-uint64_t BlockDirectory::span(Buffer buffer, int rank) const {
-  uint64_t end = 0;
-  for (const Entry& entry : std::span(&at(buffer, rank, 0), ranks_)) {
-    if (entry.offset + entry.bytes < entry.offset) {
-      throw std::runtime_error("a peer's block lies outside the address space");
-    }
-    end = std::max(end, entry.offset + entry.bytes);
-  }
-  return end;
 }
 
 } // namespace collgpu::engine

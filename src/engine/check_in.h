@@ -33,6 +33,8 @@ struct CheckIn {
   }
 };
 
+/// Throws if what `from` sends does not suit its place at `to`.
+void require_room(const hier::Shape& shape, int from, int to, uint64_t sent, uint64_t room);
 /// Throws if the lengths that one rank gives for its input and its output do not agree.
 void check_lengths(const Call& call, int rank);
 
@@ -56,33 +58,6 @@ struct NodeCall {
   /// The best that the ranks' inputs, and their outputs, allow.
   std::array<hier::Mapping, 2> mappings{hier::Mapping::reused, hier::Mapping::reused};
   bool all_regular = true;
-};
-
-/// Where the blocks of all the ranks are, on a communicator within one node.
-class BlockDirectory {
-public:
-  struct Entry {
-    uint64_t offset; ///< From the side's lowest byte.
-    uint64_t bytes;
-  };
-
-  /// Collective. Throws if a block is longer than its place at the receiver.
-  void exchange(const Call& call, bool in_place, ControlBlock& control, const Waiter& waiter);
-  void clear() { entries_.clear(); }
-
-  [[nodiscard]] bool empty() const { return entries_.empty(); }
-  [[nodiscard]] const Entry& at(hier::Buffer buffer, int rank, int block) const {
-    return entries_[index(buffer, rank, block)];
-  }
-  [[nodiscard]] uint64_t span(hier::Buffer buffer, int rank) const;
-
-private:
-  [[nodiscard]] size_t index(hier::Buffer buffer, int rank, int block) const {
-    return (2 * rank + (buffer == hier::Buffer::input ? 0 : 1)) * ranks_ + block;
-  }
-
-  std::vector<Entry> entries_;
-  size_t ranks_ = 0;
 };
 
 } // namespace collgpu::engine

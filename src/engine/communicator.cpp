@@ -89,7 +89,7 @@ std::shared_ptr<const Recipe> Communicator::run(const Call& call, Holdings& held
     waiter_.until("the collective to complete", [&] {
       const bool is_done = executor_.progress();
       if (waiter_.in_background() && (is_done || executor_.is_busy())) {
-        process_.background().note_under_way();
+        process_.background().note_under_way(executor_.has_later_waves());
       }
       return is_done;
     });
@@ -100,7 +100,7 @@ std::shared_ptr<const Recipe> Communicator::run(const Call& call, Holdings& held
   if (recipe) {
     // The next user of our host scratch waits for the node's ranks. That is safe only if they in
     // turn wait for no other node, which the end of an allreduce shows and a route's does not.
-    waiter_.until("the ranks of the node that work for this one", [&] {
+    waiter_.shortly_until("the ranks of the node that work for this one", [&] {
       return recipe->choice.route != nullptr
                  ? control_.all_finished(number)
                  : control_.has_finished(recipe->plan.served_by, number);
@@ -164,15 +164,26 @@ void Communicator::drain_default_streams(Holdings& held) {
   }
 }
 
+// Between separate GPUs, a short call gains from mappings only if it cannot send packets.
+bool Communicator::gains_from_mapping(uint64_t bytes) const {
+  return fabric_->shares_gpus() || waiter_.in_background() || bytes >= 256 * hier::KiB;
+}
+
 void Communicator::offer_buffers(const Call& call, const Holdings& held, CheckIn& mine) const {
-  // Between separate GPUs, a short call gains from mappings only if it cannot send packets.
-  const uint64_t least_bytes = waiter_.in_background() ? 0 : 256 * hier::KiB;
   const bool shares = fabric_->shares_gpus();
   const uint64_t bytes = call.shape.ragged ? std::max(call.input.span, call.output.span)
                                            : call.shape.volume(connections_.hierarchy->ranks());
   mine.lacks_output = call.output.span == 0;
   mine.lacks_input = call.input.span == 0 || !(shares || call.shape.reduces());
-  if (mine.packs || (!shares && (fabric_->mapping() != Mapping::cached || bytes < least_bytes))) {
+  // Short runs would waste a link between GPUs.
+  const bool is_reachable =
+      !mine.packs || (!connections_.network && BlockDirectory::can_describe(call.input, 1) &&
+                      BlockDirectory::can_describe(call.output, shares ? 1 : 64));
+  if (!is_reachable) {
+    mine.lacks_output = false; // So that no rank maps anything.
+  }
+  if (!is_reachable || !gains_from_mapping(bytes) ||
+      (!shares && fabric_->mapping() != Mapping::cached)) {
     return;
   }
   const auto offer = [&](const Side& side) {
@@ -227,14 +238,22 @@ NodeCall Communicator::check_in(const Call& call, Holdings& held) {
                     connections_.network != nullptr, waiter_);
     plans_.set_gpus(fabric_->gpus());
     narration_.tell_of_gpus(*fabric_);
+    held.made_fabric = true;
     return check_in(call, held); // Only now do we know whether to offer our buffers.
   }
+  // The switch follows the calls and not the clock, so that every run takes the same paths.
+  if (node.all_use_kernels && fabric_->awaits_hooks() && !held.made_fabric &&
+      gains_from_mapping(node.shape.volume(connections_.hierarchy->ranks()))) {
+    fabric_->await_hooks(*held.scratch, control_, waiter_);
+    narration_.tell_of_gpus(*fabric_);
+    return check_in(call, held);
+  }
   bindings_.directory.clear();
-  if (!node.all_regular && !connections_.network) {
+  if ((!node.all_regular || node.facts.packs) && !connections_.network) {
     bindings_.directory.exchange(call, node.facts.in_place, control_, waiter_);
   }
   if (node.all_use_kernels && fabric_->usable()) {
-    const bool blocks_are_known = !node.facts.packs && (node.all_regular || !connections_.network);
+    const bool blocks_are_known = !connections_.network || (node.all_regular && !node.facts.packs);
     node.facts.residence = Residence::device;
     node.facts.mapping = blocks_are_known ? node.mapping(fabric_->mapping(), fabric_->shares_gpus())
                                           : Mapping::impossible;
@@ -261,6 +280,7 @@ std::shared_ptr<const Recipe> Communicator::bind(const Call& call, const NodeCal
   hier::CallFacts facts = node.facts;
   std::shared_ptr<const Recipe> recipe = plans_.find(facts, node.shape);
   if (recipe->choice.uses_kernels() && !binder_.for_kernels(*recipe, facts, held)) {
+    bindings_.directory.forget_nests();
     facts.residence = Residence::mixed;
     facts.mapping = Mapping::impossible;
     recipe = plans_.find(facts, node.shape);

@@ -35,6 +35,7 @@ private:
   void acquire(const Call& call, Holdings& held);
   [[nodiscard]] Shortcut shortcut_for(const Call& call) const;
   void drain_default_streams(Holdings& held);
+  [[nodiscard]] bool gains_from_mapping(uint64_t bytes) const;
   void offer_buffers(const Call& call, const Holdings& held, CheckIn& mine) const;
   NodeCall check_in(const Call& call, Holdings& held);
   [[nodiscard]] bool fabric_is_current() const;

@@ -11,7 +11,7 @@ void ControlBlock::exchange_bytes(const void* mine, size_t bytes, void* all, siz
   std::memcpy(slots_[me_].mailboxes[box].letter.data(), mine, bytes);
   slots_[me_].mailboxes[box].exchange.store(exchanges_, std::memory_order_release);
   // Reading all the mailboxes in every poll overlaps their cache misses.
-  waiter.until("the other ranks of the node to arrive", [&] {
+  waiter.shortly_until("the other ranks of the node to arrive", [&] {
     bool arrived = true;
     for (int rank = 0; rank < ranks_; ++rank) {
       arrived &= slots_[rank].mailboxes[box].exchange.load(std::memory_order_acquire) == exchanges_;
@@ -36,7 +36,7 @@ int ControlBlock::first_objector_of(std::span<const int> voters, bool agrees,
   slots_[me_].vote.store(2 * exchanges_ + (agrees ? 1 : 0), std::memory_order_release);
   for (const int voter : voters) {
     uint64_t vote = 0;
-    waiter.until("another rank of the node to map memory", [&] {
+    waiter.shortly_until("another rank of the node to map memory", [&] {
       vote = slots_[voter].vote.load(std::memory_order_acquire);
       return vote / 2 == exchanges_;
     });

@@ -55,6 +55,12 @@ bool Executor::progress() {
   return done;
 }
 
+bool Executor::has_later_waves() const {
+  const auto rest = std::span(plan_->program(0).steps).subspan(channels_[0].next_step);
+  return plan_->tiling.tiles() > 1 ||
+         std::any_of(rest.begin(), rest.end(), [](auto& step) { return in_wave(step.action); });
+}
+
 bool Executor::advance(Channel& channel) {
   const hier::Program& program = plan_->program(channel.number);
   while (channel.tile * plan_->tiling.tile < plan_->tiling.bytes && wave_done(channel)) {
@@ -107,6 +113,10 @@ void Executor::start_wave(Channel& channel, const hier::Program& program) {
 void Executor::start_move(Channel& channel, const hier::Program& program, const hier::Step& step,
                           uint64_t bytes, device::Packer& packer) {
   const auto operands = program.operands_of(step);
+  if (bindings_->directory.has_nests()) {
+    start_between_nests(channel, operands, step, bytes, packer);
+    return;
+  }
   device::Gpu* gpu = nullptr;
   for (const hier::Operand& operand : operands) {
     gpu = gpu != nullptr ? gpu : bindings_->gpu_of(operand);
@@ -139,6 +149,22 @@ void Executor::start_move(Channel& channel, const hier::Program& program, const 
     queue->copy_without_switch(to, from, bytes);
   } else {
     queue->copy(to, from, {bytes});
+  }
+}
+
+// Blocks with gaps are only ever copied, so there is one source.
+void Executor::start_between_nests(Channel& channel, std::span<const hier::Operand> operands,
+                                   const hier::Step& step, uint64_t bytes,
+                                   device::Packer& packer) const {
+  const uint64_t first = channel.tile * plan_->tiling.tile + step.span.start;
+  const auto place = [&](const hier::Operand& operand) {
+    return in_message(operand.buffer)
+               ? bindings_->strided(operand)
+               : kernels::Strided{{}, device::as_address(locate(channel, operand, step)) - first};
+  };
+  for (const hier::Operand& destination : operands.subspan(1)) {
+    packer.add(busy_queue(channel, *bindings_->kernel_gpu),
+               kernels::pack_between(place(operands.front()), place(destination), first, bytes));
   }
 }
 

@@ -20,6 +20,8 @@ public:
   bool progress();
   /// Whether it has given the GPU work.
   [[nodiscard]] bool is_busy() const { return !channels_[0].busy_queues.empty(); }
+  /// Of a plan that is stepped through.
+  [[nodiscard]] bool has_later_waves() const;
   /// Throws if a rank on another node will never answer. It looks only now and then.
   void check_peers();
   /// After a failure: stops what can be stopped, and waits a while for the rest.
@@ -39,6 +41,8 @@ private:
   void start_wave(Channel& channel, const hier::Program& program);
   void start_move(Channel& channel, const hier::Program& program, const hier::Step& step,
                   uint64_t bytes, device::Packer& packer);
+  void start_between_nests(Channel& channel, std::span<const hier::Operand> operands,
+                           const hier::Step& step, uint64_t bytes, device::Packer& packer) const;
   void start_packing(const Channel& channel, std::span<const hier::Operand> operands,
                      const hier::Step& step, uint64_t bytes, device::Queue* queue,
                      device::Packer& packer) const;

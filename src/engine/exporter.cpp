@@ -120,10 +120,15 @@ void Exporter::add_peer(ExportTable& peer) {
   }
 }
 
-bool Exporter::hears_of_frees(const device::Gpu& gpu) {
-  if (!hears_of_frees_) {
+void Exporter::listen_for_frees() {
+  if (!hook_) {
     hook_.emplace(
         [](void* self, uint64_t address) { static_cast<Exporter*>(self)->on_free(address); }, this);
+  }
+}
+
+bool Exporter::hears_of_frees(const device::Gpu& gpu) {
+  if (!hears_of_frees_) {
     const device::ContextScope scope(gpu.context());
     CUdeviceptr trial = 0;
     hears_of_frees_ = device::driver().cuMemAlloc(&trial, 1) == CUDA_SUCCESS &&

@@ -24,6 +24,9 @@ public:
   void withdraw_all();
   void add_peer(ExportTable& peer);
 
+  void listen_for_frees();
+  /// See FreeHook. Until this is false, `hears_of_frees` must not be asked.
+  [[nodiscard]] bool is_installing_hook() const { return hook_ && !hook_->is_installed(); }
   /// Whether we hear of frees in time, so that peers may keep their mappings between calls.
   /// The first call finds out by trying.
   bool hears_of_frees(const device::Gpu& gpu);

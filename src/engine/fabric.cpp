@@ -36,11 +36,21 @@ Fabric::Fabric(Process& process, DeviceScratch& scratch, device::Queue& queue,
   }
 
   if (usable_ && control.ranks() > 1) {
-    bool hears = false;
-    failure_of([&] { hears = scratch.exporter().hears_of_frees(gpu); });
-    const bool all_hear = control.first_objector(hears, waiter) == -1;
-    mapping_ = all_hear ? hier::Mapping::cached : hier::Mapping::per_call;
+    failure_of([&] { scratch.exporter().listen_for_frees(); });
+    mapping_ = hier::Mapping::per_call;
+    awaits_hooks_ = true;
+    if (control.first_objector(!scratch.exporter().is_installing_hook(), waiter) == -1) {
+      await_hooks(scratch, control, waiter);
+    }
   }
+}
+
+void Fabric::await_hooks(DeviceScratch& scratch, ControlBlock& control, const Waiter& waiter) {
+  waiter.until("UCX to hook cudaFree", [&] { return !scratch.exporter().is_installing_hook(); });
+  bool hears = false;
+  failure_of([&] { hears = scratch.exporter().hears_of_frees(*scratch.gpu()); });
+  mapping_ = control.first_objector(hears, waiter) == -1 ? hier::Mapping::cached : mapping_;
+  awaits_hooks_ = false;
 }
 
 bool Fabric::prove_links(Process& process, DeviceScratch& scratch, device::Queue& queue,

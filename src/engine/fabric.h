@@ -18,6 +18,10 @@ public:
   [[nodiscard]] bool shares_gpus() const { return shares_gpus_; }
   /// The best that the node's ranks can do.
   [[nodiscard]] hier::Mapping mapping() const { return mapping_; }
+  /// Whether that may improve, since some rank had not hooked its frees when this was made.
+  [[nodiscard]] bool awaits_hooks() const { return awaits_hooks_; }
+  /// Collective.
+  void await_hooks(DeviceScratch& scratch, ControlBlock& control, const Waiter& waiter);
 
   [[nodiscard]] uint32_t generation(int rank) const { return members_[rank].generation; }
   [[nodiscard]] uint64_t scratch_address(int rank) const { return scratch_addresses_[rank]; }
@@ -57,6 +61,7 @@ private:
   std::vector<uint64_t> scratch_addresses_;
   hier::NodeGpus gpus_;
   hier::Mapping mapping_ = hier::Mapping::impossible;
+  bool awaits_hooks_ = false;
   bool shares_gpus_ = false;
   bool usable_ = false;
 };

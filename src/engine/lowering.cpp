@@ -73,6 +73,12 @@ void Lowering::launch_program(const hier::Plan& plan, unsigned index, const Bind
                        operands_);
     }
   }
+  // Ranks under MPS share the multiprocessors only if their blocks are alike. Otherwise one rank's
+  // small blocks can keep out the large ones that they wait for.
+  if (tiling.channels * static_cast<int>(kernels::kBlocksPerMultiprocessor) >
+      bindings.resident_blocks) {
+    writer.use_all_threads();
+  }
   launch(writer, index, bindings, queue);
 }
 
@@ -88,7 +94,7 @@ void Lowering::launch_wave(const hier::Plan& plan, const hier::Program& program,
   }
   const uint32_t part = wave_tile(longest);
   const auto blocks = static_cast<unsigned>(
-      std::min<uint64_t>(hier::divide_up(longest, part), bindings.gpu_blocks));
+      std::min<uint64_t>(hier::divide_up(longest, part), bindings.wave_blocks));
 
   kernels::LaunchWriter writer;
   writer.begin(bindings.call->reduction, longest, part, blocks);

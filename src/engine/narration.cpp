@@ -48,8 +48,10 @@ void Narration::tell_of_gpus(const Fabric& fabric) const {
   say(node + ": GPUs: " + std::to_string(firsts.size()) +
       (gpus.time_sliced ? ", time-sliced" : "") + "; P2P: " +
       (links.empty() ? "not needed" : links) + "; islands: " + std::to_string(gpus.islands()) +
-      "; rings: " + std::to_string(gpus.rings.size()) +
-      "; mappings kept: " + (fabric.mapping() == hier::Mapping::cached ? "yes" : "no") +
+      "; rings: " + std::to_string(gpus.rings.size()) + "; mappings kept: " +
+      (fabric.awaits_hooks()                       ? "not yet"
+       : fabric.mapping() == hier::Mapping::cached ? "yes"
+                                                   : "no") +
       "; GPUDirect: " + (gpus.gpudirect ? "yes" : "no"));
 }
 

@@ -39,6 +39,16 @@ public:
     }
   }
 
+  /// For a wait that mostly ends sooner than a task could be suspended and resumed.
+  template <class Condition> void shortly_until(const char* what, Condition is_met) const {
+    for (unsigned polls = 0; in_background() && polls < kPollsBeforeSuspending; ++polls) {
+      if (is_met()) {
+        return;
+      }
+    }
+    until(what, is_met);
+  }
+
   /// With no watch and no timeout.
   void patiently_until(const Background::Condition& is_met) const {
     if (in_background()) {
@@ -55,6 +65,7 @@ private:
   static constexpr unsigned kPollsPerProgress = 32;
   static constexpr unsigned kPollsPerWatch = 4096;
 
+  static constexpr unsigned kPollsBeforeSuspending = 256; ///< About a microsecond.
   static constexpr unsigned kBackgroundPollsPerWatch = 256;
 
   void suspend_until(const char* what, const Background::Condition& is_met) const {

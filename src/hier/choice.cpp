@@ -31,14 +31,14 @@ std::string Choice::detail() const {
          (in_islands ? ", islands" : "") + (gpudirect ? ", GPUDirect" : "");
 }
 
-// Reads across PCIe are far slower than writes.
+// Ranks that share a GPU and have mappings do better to delegate. Reads across PCIe are slow.
 bool Choice::has_mappings(const NodeGpus& gpus, CallFacts facts) const {
-  if (!reads_peers()) {
-    return !direct() || facts.mapping >= Mapping::reused;
+  if (!direct()) {
+    return true;
   }
-  const bool one_per_gpu =
-      delegates || Team::one_per_gpu(gpus.gpu_of).size() == std::ssize(gpus.gpu_of);
-  return facts.mapping == Mapping::reused_with_inputs && one_per_gpu && !gpus.uses_pcie();
+  return (delegates || Team::one_per_gpu(gpus.gpu_of).size() == std::ssize(gpus.gpu_of)) &&
+         (reads_peers() ? facts.mapping == Mapping::reused_with_inputs && !gpus.uses_pcie()
+                        : facts.mapping >= Mapping::reused);
 }
 
 uint64_t size_class(uint64_t bytes) {
@@ -50,7 +50,12 @@ Choice best_of(const std::vector<Choice>& candidates, std::string_view forced) {
     throw std::runtime_error("the communicator has too many ranks for the scratch memory");
   }
   const auto rank = [&](const Choice& choice) {
-    return std::pair(choice.node->name != forced, choice.microseconds);
+    // Where links set the pace, the model misses what scratch adds to the traffic in a GPU's
+    // memory.
+    constexpr double kLatency = 14;
+    const double saved = choice.reads_peers() ? 0.3 : choice.direct() ? 0.15 : 0;
+    return std::pair(choice.node->name != forced,
+                     choice.microseconds - saved * std::max(0.0, choice.microseconds - kLatency));
   };
   return *std::min_element(candidates.begin(), candidates.end(),
                            [&](const Choice& a, const Choice& b) { return rank(a) < rank(b); });

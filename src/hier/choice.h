@@ -37,6 +37,7 @@ struct Choice {
   [[nodiscard]] bool uses_kernels() const { return node->actors != Actors::none; }
   [[nodiscard]] bool direct() const { return node->actors >= Actors::many_direct; }
   [[nodiscard]] bool reads_peers() const { return node->actors == Actors::many_mapped; }
+  [[nodiscard]] bool maps_buffers() const { return delegates || direct(); }
   /// Whether the ranks' buffers are mapped well enough, and the links suit that.
   [[nodiscard]] bool has_mappings(const NodeGpus& gpus, CallFacts facts) const;
   [[nodiscard]] bool spans_nodes() const { return network != nullptr || route != nullptr; }

@@ -182,12 +182,13 @@ double predict(const Plan& plan, const Circumstances& circumstances, const Machi
                path + static_cast<double>(plan.tiling.tiles() - 1) * load.busiest());
   const double launches =
       plan.fused ? machine.pcie.latency * static_cast<double>(1 + plan.programs.size()) / 2 : 0;
-  // A buffer that is new may be freed again at once. But on a time-sliced GPU, any other way is
-  // slow.
+  // A buffer that is new may be freed again at once. But on a time-sliced GPU, all else is slower.
   const Mapping mapping = circumstances.facts.mapping;
-  const bool maps_now = mapping == Mapping::per_call ||
-                        (mapping == Mapping::cached && !circumstances.gpus.time_sliced);
-  return tiles + launches + (maps_now ? circumstances.mapped_buffers * machine.map_buffer : 0);
+  const double each_mapping = mapping == Mapping::per_call ? machine.map_buffer
+                              : mapping == Mapping::cached && !circumstances.gpus.time_sliced
+                                  ? machine.withdraw_buffer
+                                  : 0;
+  return tiles + launches + circumstances.mapped_buffers * each_mapping;
 }
 
 } // namespace collgpu::hier

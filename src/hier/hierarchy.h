@@ -84,7 +84,7 @@ struct CallFacts {
   Residence residence = Residence::host;
   Mapping mapping = Mapping::impossible;
   bool in_background = false; ///< The application runs on, so no kernel may wait for a peer.
-  bool packs = false;         ///< Some block has gaps, and so is moved only to and from scratch.
+  bool packs = false;         ///< Some block has gaps, so the pack kernel moves it.
   bool in_place = false;
 
   auto operator<=>(const CallFacts&) const = default;

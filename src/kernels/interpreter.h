@@ -67,7 +67,7 @@ public:
         }
       }
     }
-    hardware_.finish(header_);
+    hardware_.finish(header_.ending);
   }
 
 private:
@@ -118,7 +118,7 @@ private:
     for (unsigned polls = 1; !is_met(); ++polls) {
       hardware_.pause();
       if (polls % Hardware::kPollsPerLookAtHost == 0 &&
-          hardware_.acquire(header_.doorbell + offsetof(Doorbell, give_up)) != 0) {
+          hardware_.acquire(header_.ending.doorbell + offsetof(Doorbell, give_up)) != 0) {
         return false;
       }
     }

@@ -66,18 +66,18 @@ struct Gpu {
   }
 
   // Blocks count themselves on the GPU, because writes to a line that the host polls are slow.
-  static COLLGPU_DEVICE void finish(const LaunchHeader& header) {
+  static COLLGPU_DEVICE void finish(const Ending& ending) {
     if (threadIdx.x != 0) {
       return;
     }
-    if (header.results_are_local) {
+    if (ending.results_are_local) {
       asm volatile("fence.acq_rel.gpu;" ::: "memory");
     } else {
       asm volatile("fence.acq_rel.sys;" ::: "memory");
     }
     const unsigned last = gridDim.x - 1;
-    if (last == 0 || atomicInc(reinterpret_cast<unsigned*>(header.counter), last) == last) {
-      *reinterpret_cast<volatile uint32_t*>(header.doorbell) = header.ticket;
+    if (last == 0 || atomicInc(reinterpret_cast<unsigned*>(ending.counter), last) == last) {
+      *reinterpret_cast<volatile uint32_t*>(ending.doorbell) = ending.ticket;
     }
   }
 };
@@ -93,7 +93,7 @@ COLLGPU_KERNELS(COLLGPU_DEFINE)
 
 extern "C" __global__ void __launch_bounds__(kPackThreads)
     collgpu_pack(const __grid_constant__ Packs packs) {
-  run_packs(packs, Gpu{}, threadIdx.x, gridDim.x);
+  run_packs(packs, Gpu{}, gridDim.x);
 }
 
 } // namespace collgpu::kernels

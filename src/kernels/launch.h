@@ -64,14 +64,22 @@ struct Doorbell {
   alignas(64) uint32_t give_up; ///< Set by the host to end every wait.
 };
 
-struct LaunchHeader {
-  uint64_t bytes;
+/// How a kernel tells the host that it is done.
+struct Ending {
   uint64_t doorbell;
   uint64_t counter; ///< Of finished blocks, in device memory. Zero between launches.
+  uint32_t ticket;
+  /// The results are in this GPU's own memory, where its L2 cache shows them to every reader. That
+  /// saves a fence at system scope, which takes most of a microsecond.
+  bool results_are_local;
+};
+
+struct LaunchHeader {
+  uint64_t bytes;
+  Ending ending;
   uint32_t tile;
   uint32_t scratch_stride; ///< Between the channels' shares.
   uint32_t stamp;          ///< Of the first round; above everything in the flags and packets.
-  uint32_t ticket;
   /// Block b is channel `first_channel + b * channel_step`. Other launches have the others.
   uint16_t first_channel;
   uint16_t channel_step;
@@ -81,10 +89,7 @@ struct LaunchHeader {
   uint8_t element_bytes;
   bool addresses_are_aligned; ///< To vectors. The lengths may not be.
   uint8_t real_sum_bytes;     ///< Of the element, if the reduction is a sum of floats or doubles.
-  /// The results are in this GPU's own memory, where its L2 cache shows them to every reader. That
-  /// saves a fence at system scope, which takes most of a microsecond.
-  bool results_are_local;
-  uint16_t gaps; ///< A bit for each byte of a vector that is padding.
+  uint16_t gaps;              ///< A bit for each byte of a vector that is padding.
 };
 
 /// Arguments are copied at every launch, so the driver is given only the words in use.

@@ -19,10 +19,10 @@ public:
   /// The channels will take turns on the tiles of `bytes`. See LaunchHeader.
   void begin(Reduction reduction, uint64_t bytes, uint32_t tile, unsigned channels,
              unsigned first_channel = 0, unsigned channel_step = 1);
-  /// See LaunchHeader.
+  /// See Ending.
   void end(uint64_t counter, bool results_are_local) {
-    launch_.header.counter = counter;
-    launch_.header.results_are_local = results_are_local;
+    launch_.header.ending.counter = counter;
+    launch_.header.ending.results_are_local = results_are_local;
   }
   /// For launches with scratch operands: see LaunchHeader.
   void use_scratch(uint32_t stride, uint32_t stamp, bool packets);
@@ -34,6 +34,7 @@ public:
   void add_move(uint32_t length, int64_t extent, size_t sources,
                 std::span<const uint64_t> operands);
   void add_flags(Opcode opcode, uint32_t phase, std::span<const uint64_t> flags);
+  void use_all_threads() { warps_ = kMaxThreads / kWarp; }
   void add_barrier() { open_ = kClosed; }
 
   [[nodiscard]] Launch& launch() { return launch_; }

@@ -9,6 +9,20 @@
 
 namespace collgpu::kernels {
 
+/// Data whose innermost repetition is one run, as in vectors and subarrays. With a nest of no depth
+/// they are contiguous. Unlike a Layout, it is short enough to tell a peer.
+struct Strided {
+  Nest nest{};
+  uint64_t address = 0; ///< Of position zero.
+
+  /// The offsets of the lowest of that many bytes, and of the end of the highest. Throws if the
+  /// nest is malformed.
+  [[nodiscard]] std::pair<int64_t, int64_t> reach(uint64_t bytes) const;
+};
+
+/// Copies a range of positions.
+Pack pack_between(const Strided& from, const Strided& to, uint64_t first, uint64_t bytes);
+
 /// Any number of elements of one type. Vectors and subarrays come down to a few repeats of one run.
 class Layout {
 public:
@@ -43,6 +57,10 @@ public:
   /// Completes `pack` from its addresses and range, and gives the runs that the kernel needs. If
   /// those are too many for one launch, it shortens the range.
   std::span<const Run> prepare(Pack& pack) const;
+
+  /// For a layout of one run, with offsets that count from `address`.
+  [[nodiscard]] Strided at(uint64_t address) const { return {nest_, address + runs_[0].offset}; }
+  [[nodiscard]] uint64_t first_run_bytes() const { return end_of(0); }
 
   /// Of the innermost repetition.
   [[nodiscard]] size_t runs() const { return runs_.size(); }

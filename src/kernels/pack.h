@@ -42,7 +42,8 @@ constexpr unsigned kPackThreads = kMaxThreads;
 struct Pack {
   Nest nest;
   uint64_t spread; ///< What the offsets count from.
-  uint64_t packed; ///< Holds position `first`.
+  uint64_t packed; ///< Holds position `first`; with an `other` nest, position zero.
+  Nest other;      ///< Of the packed side, if that has gaps after all.
   uint64_t first;
   uint64_t bytes;
   uint64_t runs; ///< In device memory. With none, the innermost repetition is contiguous.
@@ -55,9 +56,11 @@ struct Pack {
 struct Packs {
   static constexpr unsigned kCapacity = 16;
 
+  Ending ending;
   unsigned count;
   Pack packs[kCapacity];
 };
+static_assert(sizeof(Packs) <= 4096, "the most that a kernel's arguments may take");
 
 template <class Access, class Hardware>
 COLLGPU_DEVICE void pack_with(const Pack& pack, Hardware hardware, unsigned thread,
@@ -73,7 +76,12 @@ COLLGPU_DEVICE void pack_with(const Pack& pack, Hardware hardware, unsigned thre
       run += field(run + left / 2, 0) <= position ? left / 2 : 0;
     }
     spread += pack.run_count == 0 ? position : field(run, 1) + position - field(run, 0);
-    const uint64_t packed = pack.packed + at;
+    uint64_t packed = pack.packed + at;
+    if (pack.other.depth != 0) {
+      position = pack.first + at;
+      packed = pack.packed + pack.other.enter(position);
+      packed += position;
+    }
     hardware.store(pack.unpacks ? spread : packed,
                    hardware.template load<Access>(pack.unpacks ? packed : spread, pack.unpacks),
                    !pack.unpacks);
@@ -96,12 +104,16 @@ COLLGPU_DEVICE void run_pack(const Pack& pack, Hardware hardware, unsigned threa
   }
 }
 
+/// One thread block's part.
 template <class Hardware>
-COLLGPU_DEVICE void run_packs(const Packs& packs, Hardware hardware, unsigned thread,
-                              unsigned blocks) {
-  run_pack(packs.packs[hardware.block() % packs.count], hardware,
-           hardware.block() / packs.count * kPackThreads + thread,
-           blocks / packs.count * kPackThreads);
+COLLGPU_DEVICE void run_packs(const Packs& packs, Hardware hardware, unsigned blocks) {
+  hardware.all_threads([&](unsigned thread) {
+    run_pack(packs.packs[hardware.block() % packs.count], hardware,
+             hardware.block() / packs.count * kPackThreads + thread,
+             blocks / packs.count * kPackThreads);
+    return true;
+  });
+  hardware.finish(packs.ending);
 }
 
 } // namespace collgpu::kernels

@@ -13,9 +13,15 @@ void handle(ucm_event_type_t /*type*/, ucm_event_t* event, void* hook) {
 
 FreeHook::FreeHook(Callback on_free, void* owner) : on_free_(on_free), owner_(owner) {
   constexpr int kBeforeTheFree = -1;
-  ucm_set_event_handler(UCM_EVENT_MEM_TYPE_FREE, kBeforeTheFree, handle, this);
+  installation_ = std::async(std::launch::async, [this] {
+    ucm_set_event_handler(UCM_EVENT_MEM_TYPE_FREE, kBeforeTheFree, handle, this);
+  });
+  (void)installs_within(std::chrono::milliseconds(40));
 }
 
-FreeHook::~FreeHook() { ucm_unset_event_handler(UCM_EVENT_MEM_TYPE_FREE, handle, this); }
+FreeHook::~FreeHook() {
+  installation_.wait();
+  ucm_unset_event_handler(UCM_EVENT_MEM_TYPE_FREE, handle, this);
+}
 
 } // namespace collgpu::ucx

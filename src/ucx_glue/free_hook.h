@@ -1,7 +1,9 @@
 // Notice of a device allocation's end, from UCX's hooks into the CUDA driver.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <future>
 
 namespace collgpu::ucx {
 
@@ -11,16 +13,25 @@ class FreeHook {
 public:
   using Callback = void (*)(void* owner, uint64_t address);
 
+  /// A recent UCX sleeps for 50 ms on each driver function that it patches, 0.75 s in all, so this
+  /// goes on in a thread. An older one is done when this returns: it patches without regard to
+  /// other threads.
   FreeHook(Callback on_free, void* owner);
   ~FreeHook();
   FreeHook(const FreeHook&) = delete;
   FreeHook& operator=(const FreeHook&) = delete;
 
+  [[nodiscard]] bool is_installed() const { return installs_within({}); }
   void fire(uint64_t address) const { on_free_(owner_, address); }
 
 private:
+  [[nodiscard]] bool installs_within(std::chrono::milliseconds time) const {
+    return installation_.wait_for(time) == std::future_status::ready;
+  }
+
   Callback on_free_;
   void* owner_;
+  std::future<void> installation_;
 };
 
 } // namespace collgpu::ucx

@@ -54,10 +54,10 @@ public:
 
   uint32_t acquire(uint64_t address) { return atomic<uint32_t>(address).load(); }
   void release(uint64_t address, uint32_t value) { atomic<uint32_t>(address).store(value); }
-  void finish(const LaunchHeader& header) {
-    if (blocks_ == 1 || ++*at<uint32_t>(header.counter) == blocks_) {
-      *at<uint32_t>(header.counter) = 0;
-      release(header.doorbell, header.ticket);
+  void finish(const Ending& ending) {
+    if (blocks_ == 1 || ++*at<uint32_t>(ending.counter) == blocks_) {
+      *at<uint32_t>(ending.counter) = 0;
+      release(ending.doorbell, ending.ticket);
     }
   }
 
@@ -102,9 +102,8 @@ void run(const Argument& argument, unsigned blocks, unsigned threads) {
 
 void pack(const Argument& argument, unsigned blocks, unsigned threads) {
   std::vector<Region> seen;
-  for (unsigned thread = 0; thread < blocks * threads; ++thread) {
-    run_packs(argument.packs, Cpu(thread / threads, blocks, threads, seen), thread % threads,
-              blocks);
+  for (unsigned block = 0; block < blocks; ++block) {
+    run_packs(argument.packs, Cpu(block, blocks, threads, seen), blocks);
   }
 }
 

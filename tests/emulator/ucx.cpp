@@ -1,10 +1,12 @@
 #include "tests/emulator/ucx.h"
 
 #include "device/pointer.h"
+#include "tests/emulator/configuration.h"
 #include "tests/emulator/failures.h"
 #include "tests/emulator/memory.h"
 
 #include <dlfcn.h>
+#include <thread>
 #include <ucm/api/ucm.h>
 #include <ucp/api/ucp.h>
 #include <uct/api/uct.h>
@@ -125,6 +127,8 @@ ucs_status_t ucm_set_event_handler(int events, int priority, ucm_event_callback_
   if (emulator::should_fail(__func__)) {
     return UCS_ERR_NO_MEMORY;
   }
+  std::this_thread::sleep_for(
+      std::chrono::milliseconds(std::stoi(emulator::setting("EMULATED_HOOK_MS", "0"))));
   callback = cb;
   callback_argument = arg;
   return UCS_OK;

@@ -37,6 +37,20 @@ TEST(Collectives, BuffersThatAreUsedAgain) {
   }
 }
 
+TEST(Collectives, BuffersWithGapsThatAreUsedAgain) {
+  Dice dice(3);
+  for (int trial = 0; trial < 60;) {
+    Terms terms = dice.draw(MPI_COMM_WORLD, dice.one_in(2) ? Form::blocking : Form::nonblocking);
+    terms.derived_types = true;
+    terms.any_memory = false;
+    terms.count %= 2000;
+    if (terms.collective->sum == Collective::Sum::none) {
+      Trial(terms).run(2);
+      ++trial;
+    }
+  }
+}
+
 TEST(Collectives, EachInEveryForm) {
   const FreshComm comm;
   for (const Form form : kForms) {
@@ -133,9 +147,12 @@ TEST(Collectives, ATransposeOfSubarraysLeavesTheHaloAlone) {
   const Buffer receive(std::vector(expected.size(), -1.0));
   const std::vector ones(ranks, 1);
   const std::vector zeros(ranks, 0);
-  MPI_Alltoallw(send.data(), ones.data(), zeros.data(), types.data(), receive.data(), ones.data(),
-                zeros.data(), &types[ranks], comm.get());
-  EXPECT_TRUE(same(receive.read(), expected));
+  for (int call = 0; call < 2; ++call) {
+    receive.write(std::vector(expected.size(), -1.0));
+    MPI_Alltoallw(send.data(), ones.data(), zeros.data(), types.data(), receive.data(), ones.data(),
+                  zeros.data(), &types[ranks], comm.get());
+    EXPECT_TRUE(same(receive.read(), expected));
+  }
   std::for_each(types.begin(), types.end(), [](MPI_Datatype& type) { MPI_Type_free(&type); });
 }
 

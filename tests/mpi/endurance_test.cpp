@@ -71,8 +71,8 @@ TEST(Alone, RequestsAndCommunicatorsLeaveNothingBehind) {
 
 TEST(Alone, AThousandCommunicatorsTakeBoundedMemory) {
   const Buffer values(std::vector(1000, 1));
-  const Usage before;
   std::list<FreshComm> comms(1000);
+  const Usage before;
   for (const FreshComm& comm : comms) {
     MPI_Allreduce(MPI_IN_PLACE, values.data(), 1000, MPI_INT, MPI_MAX, comm.get());
   }
@@ -81,7 +81,8 @@ TEST(Alone, AThousandCommunicatorsTakeBoundedMemory) {
   const auto processes = static_cast<int64_t>(counted_processes());
   std::cout << "KiB on the host " << (after.resident - before.resident) / 1024 << ", on the GPU "
             << (after.device - before.device) / processes / 1024 << std::endl;
-  EXPECT_LE(after.resident - before.resident, 64 * kMiB);
+  // Open MPI's own memory for them is left out, and with it 4 KiB each of ours.
+  EXPECT_LE(after.resident - before.resident, 60 * kMiB);
   EXPECT_LE(after.device - before.device, 64 * kMiB * processes);
   EXPECT_LE(after.segments.size(), before.segments.size() + 100);
 }
@@ -130,7 +131,8 @@ TEST(Alone, ASoakGivesRightResultsInFlatMemory) {
             terms.collective->varies != Collective::Varies::nothing) {
           terms.form = std::min(terms.form, Form::nonblocking);
         }
-        const uint64_t repeats = std::min(end - done, 1 + dice.random() % 20);
+        terms.shuns_managed = true; // The driver keeps tens of MiB of its pages, or does not.
+        const uint64_t repeats = std::min(end - done, 1 + dice.random() % 50);
         Trial(terms).run(repeats, [&] {
           if (own() % 32 == 0) {
             std::this_thread::sleep_for(std::chrono::microseconds(own() % 500));
@@ -165,7 +167,8 @@ TEST(Alone, ASoakGivesRightResultsInFlatMemory) {
   EXPECT_LE(after.device, before.device + int64_t{2 * kMiB});
   EXPECT_LE(after.descriptors, before.descriptors);
   EXPECT_LE(after.threads, before.threads);
-  EXPECT_LE(after.segments.size(), before.segments.size());
+  // Each form's last communicator is kept, and they may or may not share a segment.
+  EXPECT_LE(after.segments.size(), before.segments.size() + kForms.size());
 }
 
 } // namespace

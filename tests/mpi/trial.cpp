@@ -93,11 +93,11 @@ Trial::Trial(const Terms& terms)
 
   compute_images();
   for (Side* side : {&input_, &output_}) {
-    constexpr std::array kKinds{Memory::device, Memory::device,  Memory::device, Memory::host,
-                                Memory::pool,   Memory::managed, Memory::vmm};
+    constexpr std::array kKinds{Memory::device, Memory::device, Memory::device, Memory::host,
+                                Memory::pool,   Memory::vmm,    Memory::managed};
     Place place{terms.on_host ? Memory::host : usual_memory(), terms.unaligned ? own_() % 17 : 0};
     if (terms.any_memory && place.memory != Memory::host) {
-      place.memory = kKinds[own_() % kKinds.size()];
+      place.memory = kKinds[own_() % (kKinds.size() - (terms.shuns_managed ? 1 : 0))];
     }
     side->memory.emplace(side->before, place);
   }

@@ -28,6 +28,7 @@ struct Terms {
   bool any_memory = false;
   bool unaligned = false;
   uint64_t seed = next_seed();
+  bool shuns_managed = false;
 };
 
 inline constexpr std::array kForms{Form::blocking, Form::nonblocking, Form::persistent};

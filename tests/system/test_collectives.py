@@ -91,6 +91,15 @@ def test_subarrays_are_packed_by_a_kernel(emulated):
     assert result.paths(KERNELS, "alltoallw") == {"one_shot"}
 
 
+@pytest.mark.parametrize("gpus", [1, 4], ids=["shared GPU", "a GPU each"])
+def test_subarrays_are_copied_straight_to_their_places(launcher, gpus):
+    result = launcher.gtest(Machine(gpus=gpus, ucx_with_cuda=True), "Collectives.ATranspose*")
+    path = (
+        ("one_for_all", KERNELS) if gpus == 1 else ("one_shot", "kernels, straight to the outputs")
+    )
+    assert path in result.succeeded_quietly().report_of("alltoallw"), result.output
+
+
 def test_subarrays_are_right_where_no_kernel_can_be_loaded(emulated):
     machine = Machine(ranks=2, gpus=2, env={"EMULATED_FAIL": "cuModuleLoadData:1:1"})
     result = emulated.gtest(machine, "Collectives.ATranspose*").succeeded()
@@ -127,3 +136,20 @@ def test_fortran_takes_the_fast_path(launcher, pytestconfig, tmp_path):
     result = launcher.run(Machine(ranks=3, gpus=3), [launcher.collgpu, "exec", tmp_path / "app"])
     for name in ("allreduce", "iscan", "ialltoallw"):
         assert [detail for _, detail in result.succeeded_quietly().report_of(name)] == [KERNELS]
+
+
+@pytest.mark.parametrize("gpus", [1, 4], ids=["plain UCX", "separate GPUs"])
+def test_kernels_of_every_rank_fit_on_a_gpu_under_mps(real, gpus):
+    # At these sizes the kernels fill the GPU, and a root's has other work than the rest.
+    bench = [
+        real.collgpu,
+        "bench",
+        "--collective",
+        "all",
+        "--sizes",
+        "3M,16M,40M",
+        "--samples",
+        "9",
+    ]
+    machine = Machine(gpus=gpus, mps=True, ucx_with_cuda=gpus > 1, mca={"coll_gpu_timeout": 10})
+    real.run(machine, [real.collgpu, "exec", *bench]).succeeded_quietly()

@@ -128,3 +128,11 @@ def test_a_profiler_sees_collectives_and_their_phases(emulated):
         *("allreduce", "ialltoallw", "scan_init", "set up", "prove links", "check in"),
         *("plan and map", "one_shot", "stage in", "stage out"),
     }
+
+
+def test_the_first_call_does_not_wait_for_a_slow_hook_on_frees(emulated):
+    mca = {"coll_gpu_verbose": 1}
+    machine = Machine(2, ucx_with_cuda=True, mca=mca, env_of={1: {"EMULATED_HOOK_MS": 1000}})
+    result = emulated.gtest(machine, "Results.AnyCount:Cuda.FreedMemory*").succeeded_quietly()
+    assert re.search(r"kept: not yet.*allreduce of up to.*kept: yes", result.output, re.S)
+    assert "one_for_all" in result.paths("kernels")

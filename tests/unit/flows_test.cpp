@@ -37,7 +37,7 @@ protected:
       shape.outgrows_first_block = collective == Collective::reduce_scatter;
     }
     const bool in_order = collective == Collective::allreduce || (shape.reduces() && draw(3) == 0);
-    const bool maps = !model.packs && (!model.length || hierarchy.nodes() == 1);
+    const bool maps = (!model.packs && !model.length) || hierarchy.nodes() == 1;
     const CallFacts facts{Residence::device,
                           maps ? Mapping::reused_with_inputs : Mapping::impossible, draw(3) == 0,
                           model.packs, model.in_place};
@@ -93,7 +93,9 @@ private:
                      (facts.in_background || !engine::fits_kernel(plans.back().plan.programs[0])));
         rows.insert({choice.node, choice.route});
       }
-      ASSERT_EQ(find_fault(hierarchy, plans, model), "")
+      CallModel seen = model;
+      seen.packs &= !choice_of(0).maps_buffers(); // Then every rank knows every block's gaps.
+      ASSERT_EQ(find_fault(hierarchy, plans, seen), "")
           << "collective " << static_cast<int>(model.shape.collective) << " by "
           << choice_of(0).name() << ", " << choice_of(0).detail() << ", " << hierarchy.ranks()
           << " ranks, " << hierarchy.nodes() << " nodes, " << gpus_per_node << " GPUs a node, "

@@ -84,6 +84,17 @@ Outcome check(const Runs& runs, int count, int64_t extent, uint64_t first = 0) {
   return outcome;
 }
 
+TEST(Strided, KnowsHowFarItReachesAndRejectsNonsense) {
+  using Reach = std::pair<int64_t, int64_t>;
+  EXPECT_EQ(Strided{}.reach(100), Reach(0, 100));
+  const Strided backwards{{{{24, 1000}, {8, -16}}, 2}};
+  EXPECT_EQ(backwards.reach(72), Reach(-32, 2008));
+  EXPECT_EQ(backwards.reach(4), Reach(0, 4));
+  EXPECT_THROW((void)(Strided{{{{0, 8}}, 1}}.reach(8)), std::runtime_error);
+  EXPECT_THROW((void)(Strided{{{{8, INT64_MAX / 2}}, 1}}.reach(32)), std::runtime_error);
+  EXPECT_THROW((void)(Strided{{{}, 99}}.reach(8)), std::runtime_error);
+}
+
 TEST(Layout, KeepsAPaddedStructAsItsFields) {
   EXPECT_EQ(check({{0, 4}, {8, 8}}, 1000, 24), (Outcome{2, 1, 4}));
   EXPECT_EQ(check({{0, 2}, {4, 4}}, 1000, 12, 3), (Outcome{2, 1, 1}));

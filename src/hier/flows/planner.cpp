@@ -180,9 +180,7 @@ std::vector<TileBounds> FlowPlanner::node_bounds(const Order& order) const {
     const bool one_channel = taken == 0 || (facts.in_place && shape.outgrows_first_block);
     const int channels = one_channel ? 1 : kSteppedChannels;
     if (choice.uses_kernels()) {
-      return {
-          within(getenv("X_ROOM") ? atoi(getenv("X_ROOM")) * MiB : capacity(Buffer::device_scratch),
-                 channels)};
+      return {within(capacity(Buffer::device_scratch), channels)};
     }
     return {within(MiB / 2, channels), within(capacity(Buffer::host_scratch), channels)};
   }
@@ -285,8 +283,7 @@ std::optional<double> FlowPlanner::predict_on(int node, const Order& order) cons
           std::max(slowest, inward.time(static_cast<double>(draft.received * tiling.tiles())));
     }
   }
-  // Where links set the pace, it also misses that scratch doubles the traffic in a GPU's memory.
-  return choice.direct() && Team::one_per_gpu(gpus.gpu_of).size() > 1 ? 0.9 * slowest : slowest;
+  return slowest;
 }
 
 Plan FlowPlanner::plan(const Choice& choice, int rank, const NodeGpus& gpus, CallFacts facts,
@@ -318,7 +315,8 @@ FlowPlanner::Draft FlowPlanner::write(const Order& order, int rank, Tiling tilin
   const Medium medium{.scratch = scratch,
                       .direct = choice.direct(),
                       .reads_peers = choice.reads_peers(),
-                      .outputs_last = facts.packs || (facts.in_place && shape.overwrites_inputs()),
+                      .outputs_last = (facts.packs && !choice.maps_buffers()) ||
+                                      (facts.in_place && shape.overwrites_inputs()),
                       .one_at_a_time = scratch == Buffer::device_scratch && gpus.uses_pcie()};
   ProgramBuilder program(me);
   Courier courier(program, team, medium, std::move(members), me, steps);
