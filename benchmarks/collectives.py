@@ -69,7 +69,7 @@ def overlap(rig: Rig, _runs: int) -> None:
             alone, both = float(its["time_us"]), float(its["overlapped_us"])
             line(f"{mode}, {form}", number(alone), number(both), f"{2 - both / alone:.0%}")
 
-    job = JOB.with_options("--sizes 16 --busy-gpu --time 200 --samples 50")
-    columns("16 B beside a kernel that fills the GPU for 200 ms", "µs")
-    for name, its_job in {"stock": rig.stock(job), **{m: rig.ours(job, m) for m in MODES}}.items():
-        line(name, number(float(rig.bench(its_job)[0]["time_us"])))
+    cases = [f"--sizes 16 --samples 15 --busy-gpu {length}" for length in (10, 100, 2000)]
+    columns("16 B beside a kernel that fills the GPU, with blocks of", "10 µs", "100 µs", "2 ms")
+    for name, job in {"stock": rig.stock(JOB), **{m: rig.ours(JOB, m) for m in MODES}}.items():
+        line(name, *map(number, map(rig.time_cases(job, cases).get, cases)))

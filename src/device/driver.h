@@ -34,6 +34,7 @@
   X(cuIpcCloseMemHandle)                                                                           \
   X(cuStreamCreateWithPriority)                                                                    \
   X(cuStreamDestroy)                                                                               \
+  X(cuStreamWaitEvent)                                                                             \
   X(cuStreamQuery)                                                                                 \
   X(cuEventCreate)                                                                                 \
   X(cuEventRecord)                                                                                 \

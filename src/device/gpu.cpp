@@ -129,6 +129,14 @@ CUstream Gpu::create_stream() {
   return stream;
 }
 
+CUevent Gpu::create_event() {
+  const ContextScope scope(context_);
+  CUevent event = nullptr;
+  COLLGPU_CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+  on_release([event] { driver().cuEventDestroy(event); });
+  return event;
+}
+
 Queue& Gpu::queue(int number) {
   const std::scoped_lock lock(mutex_);
   std::unique_ptr<Queue>& queue = queues_[number];

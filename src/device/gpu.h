@@ -59,6 +59,7 @@ public:
   uint64_t pin(void* host, size_t bytes);
   /// On a GPU too full for another stream, gives the default one.
   CUstream create_stream();
+  CUevent create_event();
   /// The same number gives the same queue.
   Queue& queue(int number);
 

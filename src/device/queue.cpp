@@ -10,13 +10,20 @@ bool stream_idle(CUstream stream) {
 }
 
 Queue::Queue(Gpu& gpu)
-    : gpu_(gpu), stream_(gpu.create_stream()),
+    : gpu_(gpu), stream_(gpu.create_stream()), event_(gpu.create_event()),
       doorbell_(new(gpu.allocate_pinned(sizeof(kernels::Doorbell)))
                     kernels::Doorbell{.done = kFirstTicket, .give_up = 0}) {}
 
-void Queue::launch(kernels::LaunchWriter& writer, bool on_default_stream) {
+// On the default stream itself, the kernel would lose its priority over the application's.
+void Queue::follow_default_stream() {
+  const ContextScope scope(gpu_.context());
+  COLLGPU_CUDA(cuEventRecord, event_, CU_STREAM_LEGACY);
+  COLLGPU_CUDA(cuStreamWaitEvent, stream_, event_, 0);
+}
+
+void Queue::launch(kernels::LaunchWriter& writer, bool legacy) {
   start(writer.kernel(), writer.blocks(), writer.threads(), &writer.launch(), writer.launch_bytes(),
-        writer.launch().header.ending, on_default_stream ? CU_STREAM_LEGACY : stream_);
+        writer.launch().header.ending, legacy ? CU_STREAM_LEGACY : stream_);
 }
 
 void Queue::start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes,

@@ -24,7 +24,8 @@ public:
 
   [[nodiscard]] Gpu& gpu() const { return gpu_; }
 
-  /// The queue must be done before it is used on the default stream, and again afterwards.
+  /// Later work waits for what is on the default stream now.
+  void follow_default_stream();
   void launch(kernels::LaunchWriter& writer, bool on_default_stream = false);
   /// Takes all the device memory that `pack` needs.
   void prepare_to_pack(bool lists_runs);
@@ -56,6 +57,7 @@ private:
 
   Gpu& gpu_;
   CUstream stream_;
+  CUevent event_;
   kernels::Doorbell* doorbell_;
   std::byte* bounce_ = nullptr;
   std::vector<std::byte> unpinned_bounce_;

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <thread>
 
 COLLGPU_EMBED(collgpu_application_image, "src/tools/application_kernel.fatbin");
 
@@ -91,7 +92,7 @@ void ApplicationGpu::fill(void* words, uint64_t count, uint32_t value,
   launch(1, 128, nullptr, {&words, &count, &value, &delay_microseconds});
 }
 
-void ApplicationGpu::occupy(uint32_t microseconds) {
+void ApplicationGpu::occupy(uint32_t block_microseconds) {
   int multiprocessors = 0;
   COLLGPU_APP_CUDA(cuDeviceGetAttribute, &multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
                    device_);
@@ -99,7 +100,12 @@ void ApplicationGpu::occupy(uint32_t microseconds) {
     COLLGPU_APP_CUDA(cuStreamCreateWithPriority, &other_stream_, CU_STREAM_NON_BLOCKING, 0);
   }
   uint64_t none = 0;
-  launch(4 * multiprocessors, 512, other_stream_, {&none, &none, &none, &microseconds});
+  const unsigned waves = 1 + 2000 / block_microseconds;
+  COLLGPU_APP_CUDA(cuStreamSynchronize, other_stream_);
+  MPI_Barrier(MPI_COMM_WORLD);
+  launch(waves * 4 * multiprocessors, 512, other_stream_,
+         {&none, &none, &none, &block_microseconds});
+  std::this_thread::sleep_for(std::chrono::microseconds(50)); // Until it has started.
 }
 
 void ApplicationGpu::launch(unsigned blocks, unsigned threads, CUstream stream,

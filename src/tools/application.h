@@ -27,8 +27,9 @@ public:
   [[nodiscard]] std::string name() const;
   /// Starts a kernel on the default stream that idles, then sets `count` 32-bit words.
   void fill(void* words, uint64_t count, uint32_t value, uint32_t delay_microseconds = 0);
-  /// Starts a kernel on another stream that takes every thread of the GPU, for that long.
-  void occupy(uint32_t microseconds);
+  /// Starts a kernel of 2 ms or more on another stream, whose blocks take every thread of the GPU.
+  /// Collective.
+  void occupy(uint32_t block_microseconds);
   /// With the default stream.
   static void synchronise();
 

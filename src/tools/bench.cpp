@@ -53,7 +53,7 @@ private:
     const BenchOptions& options = *options_;
     if (!gpu_ && (options.memory != Memory::host || options.receive_memory ||
                   options.prelude != Prelude::none || options.kernel_between || options.overlap ||
-                  options.busy_gpu)) {
+                  options.busy_microseconds != 0)) {
       gpu_.emplace(static_cast<int>(options.device.value_or(local_rank_)));
       work_.emplace(Memory::device, kWorkWords * sizeof(uint32_t));
     }
@@ -87,7 +87,7 @@ private:
   }
 
   std::vector<double> time(BenchCase& timed) {
-    const Sampling sampling = options_->sampling;
+    Sampling sampling = options_->sampling;
     uint32_t overlap = 0;
     const auto step = [&](MPI_Comm comm) {
       buffers_->move_on();
@@ -96,16 +96,16 @@ private:
     if (options_->first_call) {
       return time_first_calls(step);
     }
-    for (size_t warm = 2; warm < 2 * buffers_->pairs(); ++warm) { // Each is used twice before.
+    if (options_->busy_microseconds != 0) {
+      sampling.before_each = [&] {
+        gpu_->occupy(static_cast<uint32_t>(options_->busy_microseconds));
+      };
+    }
+    // With the checked call before, each buffer is used twice before its time counts.
+    for (size_t calls = 1; calls < 2 * buffers_->pairs(); ++calls) {
       step(MPI_COMM_WORLD);
     }
-    if (options_->busy_gpu) {
-      gpu_->occupy(static_cast<uint32_t>(sampling.milliseconds) * 1000);
-    }
     std::vector<double> microseconds = time_calls(comms_, step, sampling);
-    if (options_->busy_gpu) {
-      COLLGPU_APP_CUDA(cuCtxSynchronize);
-    }
     if (options_->overlap) {
       overlap = static_cast<uint32_t>(microseconds[0]);
       microseconds.push_back(time_calls({MPI_COMM_WORLD}, step, sampling)[0]);

@@ -29,13 +29,13 @@ struct BenchOptions {
   Prelude prelude = Prelude::none;
   std::optional<uint64_t> device; ///< Otherwise local ranks take the GPUs in turn.
   uint64_t offset = 0;
+  uint64_t busy_microseconds = 0; ///< Of each block of a kernel that fills the GPU.
   Sampling sampling;
   bool in_place = false;
   bool subarrays = false;
   bool kernel_between = false;
   bool first_call = false;
   bool overlap = false;
-  bool busy_gpu = false;
   bool by_hand = false;
   bool nccl = false;
   bool csv = false;

@@ -7,13 +7,15 @@
 #include <iostream>
 #include <numeric>
 #include <random>
+#include <utility>
 
 namespace collgpu::tools {
 namespace {
 
 std::vector<double> medians_of(const std::vector<MPI_Comm>& comms,
-                               const std::function<void(MPI_Comm)>& call, uint64_t samples,
-                               uint64_t batch) {
+                               const std::function<void(MPI_Comm)>& call,
+                               const Sampling& sampling) {
+  const auto& [samples, milliseconds, batch, before_each] = sampling;
   std::vector<std::vector<double>> times(comms.size());
   std::vector<size_t> order(comms.size());
   std::iota(order.begin(), order.end(), 0);
@@ -22,6 +24,9 @@ std::vector<double> medians_of(const std::vector<MPI_Comm>& comms,
   for (uint64_t sample = 0; sample < samples; ++sample) {
     std::shuffle(order.begin(), order.end(), random);
     for (const size_t which : order) {
+      if (before_each) {
+        before_each();
+      }
       MPI_Barrier(comms[0]);
       const auto start = std::chrono::steady_clock::now();
       for (uint64_t i = 0; i < batch; ++i) {
@@ -62,22 +67,23 @@ MPI_Comm communicator_for(const std::string& algorithm, MPI_Comm comm) {
 
 std::vector<double> time_calls(const std::vector<MPI_Comm>& comms,
                                const std::function<void(MPI_Comm)>& call, Sampling sampling) {
-  const auto [samples, milliseconds, batch] = sampling;
-  const double estimate = medians_of(comms, call, 1, batch)[0] * static_cast<double>(batch);
-  const auto fitting = static_cast<uint64_t>(
-      std::clamp(1e3 * static_cast<double>(milliseconds) / estimate, 5.0, 1000.0));
-  return medians_of(comms, call, samples != 0 ? samples : fitting, batch);
+  const uint64_t given = std::exchange(sampling.samples, 1);
+  const double estimate =
+      medians_of(comms, call, sampling)[0] * static_cast<double>(sampling.batch);
+  const double fitting = 1e3 * static_cast<double>(sampling.milliseconds) / estimate;
+  sampling.samples = given != 0 ? given : static_cast<uint64_t>(std::clamp(fitting, 5.0, 1000.0));
+  return medians_of(comms, call, sampling);
 }
 
 std::vector<double> time_first_calls(const std::function<void(MPI_Comm)>& call) {
-  const double first = medians_of({MPI_COMM_WORLD}, call, 1, 1)[0];
+  const double first = medians_of({MPI_COMM_WORLD}, call, {.samples = 1})[0];
   std::vector<MPI_Comm> copies(21);
   for (MPI_Comm& copy : copies) {
     MPI_Comm_dup(MPI_COMM_WORLD, &copy);
   }
   auto next = copies.begin();
   const double later =
-      medians_of({MPI_COMM_WORLD}, [&](MPI_Comm) { call(*next++); }, copies.size(), 1)[0];
+      medians_of({MPI_COMM_WORLD}, [&](MPI_Comm) { call(*next++); }, {.samples = copies.size()})[0];
   for (MPI_Comm& copy : copies) {
     MPI_Comm_free(&copy);
   }

@@ -17,7 +17,8 @@ MPI_Comm communicator_for(const std::string& algorithm, MPI_Comm comm = MPI_COMM
 struct Sampling {
   uint64_t samples = 0; ///< Zero means as many as fit the time.
   uint64_t milliseconds = 200;
-  uint64_t batch = 1; ///< Calls back to back in a sample.
+  uint64_t batch = 1;                  ///< Calls back to back in a sample.
+  std::function<void()> before_each{}; ///< Not timed.
 };
 
 /// For each communicator, the median of the slowest rank's microseconds per call after a barrier.

@@ -324,8 +324,17 @@ CUresult cuEventCreate(CUevent* event, unsigned) {
 }
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   return in_context("cuEventRecord", [&] {
-    *event->reached = false;
+    event->reached = std::make_shared<std::atomic<bool>>(false);
     stream_of(stream).add([reached = event->reached] { *reached = true; });
+  });
+}
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  return in_context("cuStreamWaitEvent", [&] {
+    stream_of(stream).add([reached = event->reached] {
+      while (!*reached) {
+        std::this_thread::yield();
+      }
+    });
   });
 }
 CUresult cuEventQuery(CUevent event) {

@@ -13,8 +13,8 @@ def test_an_unchanged_binary_with_the_component_on_and_off(launcher):
     bench = [launcher.collgpu, "bench", "--memory", "host", "--sizes", "4K", "--samples", "10"]
     folder = launcher.build / "prefix/lib/coll-gpu"
     on = {"mca_base_component_path": f"{folder}:SYSTEM_DEFAULT", "coll_gpu_host_buffers": 1}
-    # Two checked calls, one to warm up, ten timed, and one within MPI_Comm_split_type.
-    totals = (14, 13 * 4096 + (24 if launcher.is_open_mpi_5 else 16))
+    # Two checked calls, two to warm up, ten timed, and one within MPI_Comm_split_type.
+    totals = (15, 14 * 4096 + (24 if launcher.is_open_mpi_5 else 16))
 
     result = launcher.run(
         Machine(gpus=0, mca=on | {"coll_gpu_algorithm": "two_shot"}), bench

@@ -13,8 +13,8 @@ from launcher import TOPOLOGIES, Machine
 CALLS = "Alone.EveryKindOfCall*:Alone.EveryFormOfAStaged*"
 # These move data or are needed to. If any other fails, there is a slower way.
 MAY_GIVE_ERRORS = re.compile(
-    r"cuLaunchKernel|cuMem(cpy|set|HostAlloc)|cuStreamQuery|cuEvent|cuCtx(GetCurrent|Push|GetStream)"
-    r"|cuPointer|cuDevicePrimaryCtxRetain|ucp_(tag|request|ep)_"
+    r"cuLaunchKernel|cuMem(cpy|set|HostAlloc)|cuStream(Query|Wait)|cuEvent"
+    r"|cuCtx(GetCurrent|Push|GetStream)|cuPointer|cuDevicePrimaryCtxRetain|ucp_(tag|request|ep)_"
 )
 # No copy can be made without these, so only a passing failure can be got round.
 NEEDED_FOR_COPIES = re.compile(r"cuCtxGetDevice|cuDeviceGet")

@@ -46,7 +46,7 @@ def test_bench_covers_every_collective(launcher, form):
 def test_bench_transposes_subarrays(launcher):
     options = ["--collective", "alltoallw", "--subarrays", "--sizes", "5M"]
     result = bench(launcher, Machine(gpus=4), *options).succeeded()
-    assert result.report_of("alltoallw") == {("one_shot", "kernels"): (6, 6 * 5 << 20)}
+    assert result.report_of("alltoallw") == {("one_shot", "kernels"): (7, 7 * 5 << 20)}
 
 
 def test_bench_notices_wrong_results(launcher):
@@ -178,3 +178,33 @@ def test_bench_times_first_calls(launcher):
     assert "wrong,collective,later_us" in result.output
     # One on MPI_COMM_WORLD, one on each of 21 copies, and one that is checked.
     assert sum(calls for (_, how), (calls, _) in result.report.items() if how == "kernels") == 23
+
+
+def test_bench_runs_the_cases_of_a_file(launcher, tmp_path):
+    cases = [
+        "--type complex --buffers rotating",
+        "--type double-int --op MAXLOC --buffers fresh  # a remark",
+        "--collective gather --receive-memory host",
+        "--collective alltoall --by-hand --offset 4",
+        "--busy-gpu 1000",
+    ]
+    file = tmp_path / "cases"
+    file.write_text("\ufeff" + "\r\n\r\n".join(cases))
+    machine = Machine(2, gpus=2, mca={"coll_gpu_report": 0})
+    result = bench(launcher, machine, "--sizes", "4K", "--csv", "--cases", file).succeeded()
+    rows = list(csv.DictReader(result.output.splitlines()))
+    assert [(row["type"], row["collective"], row["wrong"]) for row in rows] == [
+        *((name, "allreduce", "0") for name in ("complex", "double-int")),
+        *(("float", name, "0") for name in ("gather", "alltoall", "allreduce")),
+    ]
+
+    file.write_text("--type double\n\n--type complex --op max\n")
+    result = launcher.tool("bench", "--cases", file)
+    assert result.status == 2 and "line 3: --type complex needs --op sum" in result.output
+
+
+def test_bench_times_overlap(launcher):
+    options = ["--sizes", "4K", "--csv", "--form", "nonblocking", "--overlap"]
+    result = bench(launcher, Machine(2, gpus=2, mca={"coll_gpu_report": 0}), *options).succeeded()
+    (row,) = csv.DictReader(result.output.splitlines())
+    assert row["wrong"] == "0" and float(row["overlapped_us"]) > 0
