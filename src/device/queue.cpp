@@ -10,13 +10,14 @@ bool stream_idle(CUstream stream) {
 }
 
 Queue::Queue(Gpu& gpu)
-    : gpu_(gpu), stream_(gpu.create_stream()), event_(gpu.create_event()),
+    : gpu_(gpu), stream_(gpu.create_stream()),
       doorbell_(new(gpu.allocate_pinned(sizeof(kernels::Doorbell)))
                     kernels::Doorbell{.done = kFirstTicket, .give_up = 0}) {}
 
 // On the default stream itself, the kernel would lose its priority over the application's.
 void Queue::follow_default_stream() {
   const ContextScope scope(gpu_.context());
+  event_ = event_ != nullptr ? event_ : gpu_.create_event();
   COLLGPU_CUDA(cuEventRecord, event_, CU_STREAM_LEGACY);
   COLLGPU_CUDA(cuStreamWaitEvent, stream_, event_, 0);
 }

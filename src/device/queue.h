@@ -57,8 +57,8 @@ private:
 
   Gpu& gpu_;
   CUstream stream_;
-  CUevent event_;
   kernels::Doorbell* doorbell_;
+  CUevent event_ = nullptr;
   std::byte* bounce_ = nullptr;
   std::vector<std::byte> unpinned_bounce_;
   uint64_t runs_ = 0; ///< Device memory for the pack kernel's list.

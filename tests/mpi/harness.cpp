@@ -90,6 +90,15 @@ void in_two_threads(const std::function<void(int)>& work) {
   other.join();
 }
 
+void await_turn() {
+  MPI_Recv(nullptr, 0, MPI_INT, rank_in() == 0 ? MPI_PROC_NULL : rank_in() - 1, 0, MPI_COMM_WORLD,
+           MPI_STATUS_IGNORE);
+}
+void pass_turn() {
+  MPI_Send(nullptr, 0, MPI_INT, rank_in() == size_of() - 1 ? MPI_PROC_NULL : rank_in() + 1, 0,
+           MPI_COMM_WORLD);
+}
+
 GuardedBytes::GuardedBytes(const void* contents, size_t size, Place place)
     : size_(size), start_(kGuardBytes + place.offset),
       allocation_(prepared(place.memory), start_ + size + kGuardBytes) {

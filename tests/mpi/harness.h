@@ -74,6 +74,10 @@ public:
   void write(const std::vector<T>& values) const { write_from(values.data()); }
 };
 
+/// Each rank goes on only once the one before it has called `pass_turn`.
+void await_turn();
+void pass_turn();
+
 /// The same on every rank for the same arguments.
 uint64_t noise(uint64_t index, int rank, uint64_t seed);
 /// A different one for every call, and the same on all ranks.

@@ -75,20 +75,11 @@ TEST(Cuda, AFreeOrAFirstKernelMayFollowANonblockingCallThatAPeerHasYetToMake) {
   for (int round = 0; round < 2; ++round) {
     Trial trial({collective_named("allreduce"), Form::nonblocking});
     std::optional<Buffer<int>> doomed(std::vector(10, 0));
-    if (rank_in() == 0) {
-      trial.call();
-      doomed.reset();
-      tools::ApplicationGpu(gpu().device()).fill(Buffer(std::vector(1, 0)).data(), 1, 1);
-    }
-    int go = 0;
-    for (int rank = 1; rank < size_of(); ++rank) {
-      if (rank_in() == 0) {
-        MPI_Send(&go, 1, MPI_INT, rank, 0, MPI_COMM_WORLD);
-      } else if (rank_in() == rank) {
-        MPI_Recv(&go, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        trial.call();
-      }
-    }
+    await_turn();
+    trial.call();
+    doomed.reset();
+    tools::ApplicationGpu(gpu().device()).fill(Buffer(std::vector(1, 0)).data(), 1, 1);
+    pass_turn();
     MPI_Wait(&trial.request, MPI_STATUS_IGNORE);
     trial.check();
   }

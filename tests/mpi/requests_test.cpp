@@ -15,16 +15,6 @@ void finish(Trial& trial) {
   trial.check();
 }
 
-/// Each rank goes on only once the one before it has called `pass_turn`.
-void await_turn() {
-  MPI_Recv(nullptr, 0, MPI_INT, rank_in() == 0 ? MPI_PROC_NULL : rank_in() - 1, 0, MPI_COMM_WORLD,
-           MPI_STATUS_IGNORE);
-}
-void pass_turn() {
-  MPI_Send(nullptr, 0, MPI_INT, rank_in() == size_of() - 1 ? MPI_PROC_NULL : rank_in() + 1, 0,
-           MPI_COMM_WORLD);
-}
-
 TEST(Requests, NoCallWaitsForAnotherRankNotEvenTheFirst) {
   const FreshComm comm;
   for (int round = 0; round < 2; ++round) {

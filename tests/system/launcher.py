@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import subprocess
+import time
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ RIGS = Path(__file__).resolve().parent.parent / "rigs"
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 KERNELS = "kernels"  # Details in the report.
 HOST = "through host memory"
+EVERYDAY = "-Alone.*:Huge.*:Long.*"  # The MPI tests that may share a job.
 COLLECTIVES = [
     *("allreduce", "reduce", "reduce_scatter", "reduce_scatter_block", "scan", "exscan", "bcast"),
     *(name + v for name in ("allgather", "gather", "scatter", "alltoall") for v in ("", "v")),
@@ -73,6 +75,13 @@ class Result:
         return self.succeeded()
 
 
+def comes_true(condition, seconds=40):
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return condition()
+
+
 def isolated(before="", after="", kinds=("--ipc",)):
     """For `around`: shared memory and mounts of the job's own, with shell commands around it."""
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
@@ -101,7 +110,7 @@ class Launcher:
         )
         return Result(done.returncode, done.stdout)
 
-    def gtest(self, machine, only="-Alone.*:Huge.*:Long.*", wrapper=(), **options):
+    def gtest(self, machine, only=EVERYDAY, wrapper=(), **options):
         program = [self.build / "tests/mpi_tests", f"--gtest_filter={only}", "--gtest_color=no"]
         return self.run(machine, [*wrapper, self.collgpu, "exec", *program], **options)
 

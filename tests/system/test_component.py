@@ -25,7 +25,7 @@ def test_an_unchanged_binary_with_the_component_on_and_off(launcher):
     assert result.report == {("stock", ""): totals}
 
     result = launcher.run(Machine(gpus=0, mca=on | {"coll": "^gpu"}), bench).succeeded()
-    assert "coll-gpu rank" not in result.output
+    assert "coll-gpu" not in result.output.replace(str(folder), "")  # PMIx 5 warns of the folder.
 
 
 def test_the_report_gives_reasons_for_staging(launcher):

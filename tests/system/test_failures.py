@@ -187,6 +187,7 @@ def test_a_failure_in_a_nonblocking_call_reaches_every_rank(emulated, failure):
 def test_a_block_that_is_too_long_is_not_written(launcher, nodes):
     result = launcher.gtest(Machine(ranks=3, gpus=3, nodes=nodes), "Alone.ABlock*").succeeded()
     assert "gatherv: rank 2 sends 4000 bytes to rank 0, which expects 40" in result.output
+    assert result.outcomes(3) == {"-"} or (nodes and "-" in result.outcomes(3))
 
 
 def test_ranks_with_different_parameters_are_told_so(launcher):

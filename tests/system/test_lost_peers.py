@@ -3,12 +3,11 @@
 import os
 import re
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from launcher import RIGS, Machine, isolated
+from launcher import RIGS, Machine, comes_true, isolated
 
 UNTIL_FAILURE = "Alone.CallsGoOnUntil*"
 LIST_SEGMENTS = "sleep .2; echo segments left: $(tail -n +2 /proc/sysvipc/shm | wc -l)"
@@ -56,12 +55,6 @@ def test_a_cut_link_ends_the_calls_on_both_sides(emulated, cluster, tmp_path):
     def on(node, script):
         command = [RIGS / "cluster.sh", "on", node, "sh", "-c", script]
         subprocess.run(command, env=os.environ | {"RIG": str(cluster)}, check=True)
-
-    def comes_true(condition):
-        deadline = time.monotonic() + 40
-        while not condition() and time.monotonic() < deadline:
-            time.sleep(0.1)
-        return condition()
 
     # mpirun's own traffic is cut too, so the ranks write to a file.
     log = tmp_path / "log"

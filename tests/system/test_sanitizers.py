@@ -3,10 +3,9 @@
 import subprocess
 
 import pytest
-from launcher import Machine
+from launcher import EVERYDAY, Machine
 
-EVERYDAY = "-Alone.*:Huge.*:Long.*"
-THREADS = "Requests.*:Mpi.TwoThreads*:Cuda.Freed*:Cuda.AThread*:Collectives.Outputs*"
+THREADS = "Requests.*:Mpi.TwoThreads*:Cuda.Freed*:Cuda.AThread*:Collectives.BuffersThat*"
 FAILING = "Alone.EveryKindOfCall*:Alone.EveryFormOfAStaged*"
 OPTIONS = {
     # Open MPI leaks, so test_endurance.py watches the heap instead.

@@ -4,10 +4,9 @@ import os
 import re
 import shutil
 import subprocess
-import time
 
 import pytest
-from launcher import RIGS, Result
+from launcher import RIGS, Result, comes_true
 
 BENCH = ["collgpu", "bench", "--sizes", "64K", "--samples", "2"]
 
@@ -49,10 +48,8 @@ def submit(emulated, slurm, tmp_path):
 
         options = ["--parsable", "--time=4", f"--output={tmp_path}/out", *options]
         job = on_node("sbatch", *options, installed, *arguments)
-        deadline = time.monotonic() + 300
-        while on_node("squeue", "--noheader", "--jobs", job):  # sbatch --wait looks too seldom.
-            assert time.monotonic() < deadline
-            time.sleep(0.2)
+        # sbatch --wait looks too seldom.
+        assert comes_true(lambda: not on_node("squeue", "--noheader", "--jobs", job), seconds=300)
         completed = "JobState=COMPLETED" in on_node("scontrol", "show", "job", job)
         return Result(0 if completed else 1, (tmp_path / "out").read_text())
 
