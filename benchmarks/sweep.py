@@ -46,7 +46,6 @@ class Case:
 
 @dataclass(frozen=True)
 class Outcome:
-    setting: str
     case: Case
     time: float
     peer: str
@@ -55,6 +54,11 @@ class Outcome:
     @property
     def ratio(self) -> float:
         return self.peer_time / self.time
+
+    def __str__(self) -> str:
+        case = self.case
+        call = f"{case.form} {case.collective} of {size_name(case.size)} {case.habit}".strip()
+        return f"{call}: {number(self.time)} µs, {self.peer} {number(self.peer_time)}"
 
 
 def draw_cases(dice: random.Random, most_bytes: int) -> list[Case]:
@@ -91,11 +95,10 @@ def best_peers(rig: Rig, job: Job, cases: list[Case]) -> dict[Case, tuple[float,
 
 def sweep(rig: Rig, seed: int) -> None:
     dice = random.Random(seed)
-    settings = {f"{ranks} ranks": Job(ranks) for ranks in (2, 3, 5, 8)}
+    settings = {"3 ranks": Job(3), "2 nodes x 2": rig.on_nodes(2, 2)}
     settings["3 ranks, no MPS"] = Job(3, mps=False)
-    settings["2 nodes x 2"] = rig.on_nodes(2, 2)
-    outcomes: list[Outcome] = []
-    columns(f"Seed {seed}", "cases", "speed-up, mean", "least", "slower than a peer")
+    settings |= {f"{ranks} ranks": Job(ranks) for ranks in (8, 2, 5)}
+    columns(f"Seed {seed}", "cases", "speed-up, mean", "slower than a peer", "worst")
     for name, bare in settings.items():
         job = bare.with_options("--time 10")
         cases = draw_cases(dice, 1 << 30 if job.mps and not job.nodes else 32 << 20)
@@ -103,26 +106,17 @@ def sweep(rig: Rig, seed: int) -> None:
         for mode in MODES if job.mps else ["defaults"]:
             times = rig.time_cases(rig.ours(job, mode), [case.options() for case in cases])
             found = [
-                Outcome(f"{name}, {mode}", case, times[case.options()], peer, time)
+                Outcome(case, times[case.options()], peer, time)
                 for case, (time, peer) in peers.items()
             ]
             summarise(f"{name}, {mode}", found)
-            outcomes += found
-    summarise("all", outcomes)
-
-    columns("Worst cases", "call", "µs", "best peer", "µs", "speed-up")
-    for its in sorted(outcomes, key=lambda outcome: outcome.ratio)[:40]:
-        case = its.case
-        call = f"{case.form} {case.collective} of {size_name(case.size)} {case.habit}".strip()
-        line(
-            its.setting, call, number(its.time), its.peer, number(its.peer_time), f"{its.ratio:.2f}"
-        )
 
 
 def summarise(name: str, outcomes: list[Outcome]) -> None:
     ratios = [outcome.ratio for outcome in outcomes]
     mean, slower = statistics.geometric_mean(ratios), sum(ratio < 1 for ratio in ratios)
-    line(name, str(len(ratios)), f"**{mean:.2f}**", f"{min(ratios):.2f}", str(slower))
+    worst = sorted(outcomes, key=lambda outcome: outcome.ratio)[: max(1, slower)]
+    line(name, str(len(ratios)), f"**{mean:.2f}**", str(slower), "<br>".join(map(str, worst)))
 
 
 def variety(rig: Rig, _runs: int) -> None:

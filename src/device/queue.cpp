@@ -14,17 +14,24 @@ Queue::Queue(Gpu& gpu)
       doorbell_(new(gpu.allocate_pinned(sizeof(kernels::Doorbell)))
                     kernels::Doorbell{.done = kFirstTicket, .give_up = 0}) {}
 
-// On the default stream itself, the kernel would lose its priority over the application's.
-void Queue::follow_default_stream() {
+// A launch on the default stream itself is 0.7 us faster than one behind an event. But it loses our
+// priority, and so waits for all the blocks of a kernel on any other stream. One that is slow may
+// have met such a kernel, and then the next take the other way.
+CUstream Queue::stream_behind_default() {
+  if (wary_launches_ == 0) {
+    return CU_STREAM_LEGACY;
+  }
+  --wary_launches_;
   const ContextScope scope(gpu_.context());
   event_ = event_ != nullptr ? event_ : gpu_.create_event();
   COLLGPU_CUDA(cuEventRecord, event_, CU_STREAM_LEGACY);
   COLLGPU_CUDA(cuStreamWaitEvent, stream_, event_, 0);
+  return stream_;
 }
 
-void Queue::launch(kernels::LaunchWriter& writer, bool legacy) {
+void Queue::launch(kernels::LaunchWriter& writer, bool follows_default_stream) {
   start(writer.kernel(), writer.blocks(), writer.threads(), &writer.launch(), writer.launch_bytes(),
-        writer.launch().header.ending, legacy ? CU_STREAM_LEGACY : stream_);
+        writer.launch().header.ending, follows_default_stream ? stream_behind_default() : stream_);
 }
 
 void Queue::start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes,
@@ -38,6 +45,7 @@ void Queue::start(size_t kernel, unsigned blocks, unsigned threads, void* argume
                arguments.data());
   ++ticket_;
   polls_ = 0;
+  is_on_default_stream_ = stream == CU_STREAM_LEGACY;
 }
 
 void Queue::prepare_to_pack(bool lists_runs) {
@@ -106,6 +114,7 @@ bool Queue::done() {
   const bool running = std::atomic_ref(doorbell_->done).load(std::memory_order_acquire) != ticket_;
   constexpr unsigned kPollsPerQuery = 1U << 14;
   if (copying_ || (running && ++polls_ % kPollsPerQuery == 0)) {
+    wary_launches_ = running && is_on_default_stream_ ? kWaryLaunches : wary_launches_;
     const ContextScope scope(gpu_.context());
     copying_ = !stream_idle(stream_) && copying_;
   }

@@ -24,9 +24,8 @@ public:
 
   [[nodiscard]] Gpu& gpu() const { return gpu_; }
 
-  /// Later work waits for what is on the default stream now.
-  void follow_default_stream();
-  void launch(kernels::LaunchWriter& writer, bool on_default_stream = false);
+  /// The queue must be done before a launch that follows the default stream, and again afterwards.
+  void launch(kernels::LaunchWriter& writer, bool follows_default_stream = false);
   /// Takes all the device memory that `pack` needs.
   void prepare_to_pack(bool lists_runs);
   /// Gives their address on the GPU, which holds until the next upload.
@@ -52,6 +51,9 @@ private:
   /// Close to the end, so that every job of some length tests the wrap.
   static constexpr uint32_t kFirstTicket = ~uint32_t{0} - 100;
 
+  static constexpr unsigned kWaryLaunches = 4096;
+
+  CUstream stream_behind_default();
   void start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes,
              kernels::Ending& ending, CUstream stream);
 
@@ -65,6 +67,8 @@ private:
   uint64_t pack_counter_ = 0;
   uint32_t ticket_ = kFirstTicket;
   unsigned polls_ = 0;
+  unsigned wary_launches_ = 0;
+  bool is_on_default_stream_ = false;
   bool copying_ = false;
 };
 

@@ -26,11 +26,7 @@ void launch(kernels::LaunchWriter& writer, uint64_t channel, const Bindings& bin
   const uint64_t counters =
       bindings.ranks[bindings.me].device_scratch + DeviceScratch::kCountersOffset;
   writer.end(counters + channel * sizeof(uint32_t), bindings.results_are_local);
-  static const bool X = getenv("X_LEGACY");
-  if (bindings.follows_default_stream && !X) {
-    queue.follow_default_stream();
-  }
-  queue.launch(writer, bindings.follows_default_stream && X);
+  queue.launch(writer, bindings.follows_default_stream);
 }
 
 } // namespace

@@ -105,6 +105,9 @@ private:
     for (size_t calls = 1; calls < 2 * buffers_->pairs(); ++calls) {
       step(MPI_COMM_WORLD);
     }
+    if (gpu_) {
+      COLLGPU_APP_CUDA(cuCtxSynchronize);
+    }
     std::vector<double> microseconds = time_calls(comms_, step, sampling);
     if (options_->overlap) {
       overlap = static_cast<uint32_t>(microseconds[0]);

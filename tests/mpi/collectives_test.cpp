@@ -147,7 +147,7 @@ TEST(Collectives, ATransposeOfSubarraysLeavesTheHaloAlone) {
   const Buffer receive(std::vector(expected.size(), -1.0));
   const std::vector ones(ranks, 1);
   const std::vector zeros(ranks, 0);
-  for (int call = 0; call < 2; ++call) {
+  for (int call = 0; call < 3; ++call) {
     receive.write(std::vector(expected.size(), -1.0));
     MPI_Alltoallw(send.data(), ones.data(), zeros.data(), types.data(), receive.data(), ones.data(),
                   zeros.data(), &types[ranks], comm.get());
