@@ -1,9 +1,27 @@
 #include "engine/check_in.h"
 
+#include "kernels/host_reduce.h"
+
 namespace collgpu::engine {
 
 using hier::Buffer;
 using hier::Mapping;
+
+bool is_enclosed(const Call& call) {
+  return call.shape.bytes != 0 && call.shape.bytes <= sizeof(CheckIn::places) &&
+         !call.has_device_buffer() && call.shape.collective == hier::Collective::allreduce &&
+         gap_in(call.reduction.type).bytes == 0;
+}
+
+void reduce_enclosed(const Call& call, std::span<const CheckIn> check_ins) {
+  std::byte* result = device::as_pointer(call.output.first.address);
+  std::memcpy(result, &check_ins.front().places, call.shape.bytes);
+  for (const CheckIn& theirs : check_ins.subspan(1)) {
+    const std::array<const std::byte*, 2> sources{result,
+                                                  std::as_bytes(std::span(theirs.places)).data()};
+    kernels::reduce_on_host(call.reduction, sources, result, call.shape.bytes);
+  }
+}
 
 // MPI forbids room to spare, but in the v forms Open MPI lets it pass and programs rely on that.
 void require_room(const hier::Shape& shape, int from, int to, uint64_t sent, uint64_t room) {

@@ -9,8 +9,8 @@ namespace collgpu::engine {
 
 struct CheckIn {
   uint64_t bytes;
-  Exported input;
-  Exported output;
+  /// Of the input and the output. A call that `is_enclosed` has its input here instead.
+  std::array<Exported, 2> places;
   int host_scratch_id;
   uint32_t scratch_generation; ///< Zero unless the rank can use kernels on all its data.
   uint32_t stamp;
@@ -26,12 +26,18 @@ struct CheckIn {
   bool has_drained; ///< Its default stream.
 
   [[nodiscard]] const Exported& exported(hier::Buffer buffer) const {
-    return buffer == hier::Buffer::input ? input : output;
+    return places[static_cast<size_t>(buffer)];
   }
   [[nodiscard]] bool lacks(hier::Buffer buffer) const {
     return buffer == hier::Buffer::input ? lacks_input : lacks_output;
   }
 };
+
+/// Applications sum scalars on the host between their calls on device arrays. Those travel with the
+/// check-in, since a second exchange between the cores would double their time.
+bool is_enclosed(const Call& call);
+/// Does the work of such a call, in the order of the ranks.
+void reduce_enclosed(const Call& call, std::span<const CheckIn> check_ins);
 
 /// Throws if what `from` sends does not suit its place at `to`.
 void require_room(const hier::Shape& shape, int from, int to, uint64_t sent, uint64_t room);

@@ -76,8 +76,10 @@ std::shared_ptr<const Recipe> Communicator::run(const Call& call, Holdings& held
   if (network != nullptr) {
     network->begin(call);
   }
-  std::shared_ptr<const Recipe> recipe;
-  if (node.shape.bytes != 0) {
+  std::shared_ptr<const Recipe> recipe = one_shot_if_enclosed(call, node);
+  if (recipe) {
+    reduce_enclosed(call, check_ins_);
+  } else if (node.shape.bytes != 0) {
     const bool may_have_spare_room = network != nullptr && call.shape.ragged;
     if (may_have_spare_room) {
       fitted_ = without_spare_room(call, *connections_.hierarchy, connections_.rank,
@@ -112,6 +114,15 @@ std::shared_ptr<const Recipe> Communicator::run(const Call& call, Holdings& held
     throw PeerFailed();
   }
   return recipe;
+}
+
+std::shared_ptr<const Recipe> Communicator::one_shot_if_enclosed(const Call& call,
+                                                                 const NodeCall& node) {
+  if (connections_.network || node.facts.residence != Residence::host || !is_enclosed(call)) {
+    return nullptr;
+  }
+  std::shared_ptr<const Recipe> recipe = plans_.find(node.facts, node.shape);
+  return recipe->choice.node->name == "one_shot" ? recipe : nullptr;
 }
 
 void Communicator::acquire(const Call& call, Holdings& held) {
@@ -191,16 +202,16 @@ void Communicator::offer_buffers(const Call& call, const Holdings& held, CheckIn
                ? held.scratch->exporter().offer(*held.scratch->gpu(), side.lowest, side.span)
                : Exported{};
   };
-  mine.output = mine.lacks_output ? Exported{} : offer(call.output);
-  mine.input = mine.lacks_input ? Exported{} : offer(call.input);
+  // The output comes first, so that it does not count as used before for sharing its allocation.
+  const Exported output = mine.lacks_output ? Exported{} : offer(call.output);
+  mine.places = {mine.lacks_input ? Exported{} : offer(call.input), output};
 }
 
 NodeCall Communicator::check_in(const Call& call, Holdings& held) {
   const device::Range range("check in");
   held.shortcut = shortcut_for(call);
   CheckIn mine{.bytes = call.shape.bytes,
-               .input = {},
-               .output = {},
+               .places = {},
                .host_scratch_id = held.workspace->scratch().id(),
                .scratch_generation = held.scratch ? held.scratch->generation() : 0,
                .stamp = held.scratch ? held.scratch->next_stamp : 0,
@@ -217,9 +228,13 @@ NodeCall Communicator::check_in(const Call& call, Holdings& held) {
                .has_drained = false};
   if (held.scratch && fabric_ && fabric_->usable()) {
     offer_buffers(call, held, mine);
+  } else if (is_enclosed(call)) {
+    std::memcpy(static_cast<void*>(&mine.places), device::as_pointer(call.input.first.address),
+                call.shape.bytes);
   }
   const bool may_act_for_all =
-      bindings_.me == 0 && (mine.lacks_output || mine.output.offered_before != 0);
+      bindings_.me == 0 &&
+      (mine.lacks_output || mine.exported(hier::Buffer::output).offered_before != 0);
   if (held.shortcut == Shortcut::none ||
       (held.shortcut == Shortcut::first_rank && !may_act_for_all)) {
     drain_default_streams(held);

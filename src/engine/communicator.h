@@ -32,6 +32,8 @@ public:
 private:
   template <class Work> auto guarded(Work work);
   std::shared_ptr<const Recipe> run(const Call& call, Holdings& held);
+  /// Null unless the check-ins hold all the inputs, and that algorithm is the choice.
+  std::shared_ptr<const Recipe> one_shot_if_enclosed(const Call& call, const NodeCall& node);
   void acquire(const Call& call, Holdings& held);
   [[nodiscard]] Shortcut shortcut_for(const Call& call) const;
   void drain_default_streams(Holdings& held);

@@ -70,10 +70,12 @@ void BenchCase::fill(Workload& workload) const {
   const uint64_t bytes = count() * options_.element->size;
   const std::vector<std::byte> poison(std::min(input.size(), bytes), Workload::kPoison);
   for (uint64_t at = 0; at < bytes; at += input.size()) {
-    buffers_.current().receive.write(options_.offset + at, poison.data(),
-                                     std::min(input.size(), bytes - at));
-    buffers_.current().send.write(options_.offset + at, input.data(),
-                                  std::min(input.size(), bytes - at));
+    const uint64_t length = std::min(input.size(), bytes - at);
+    buffers_.current().receive.write(options_.offset + at, poison.data(), length);
+    if (options_.by_hand) {
+      buffers_.passed().receive.write(options_.offset + at, poison.data(), length);
+    }
+    buffers_.current().send.write(options_.offset + at, input.data(), length);
   }
 }
 

@@ -13,7 +13,7 @@ class FreeHook {
 public:
   using Callback = void (*)(void* owner, uint64_t address);
 
-  /// A recent UCX sleeps for 50 ms on each driver function that it patches, 0.75 s in all, so this
+  /// A recent UCX waits 50 ms on each driver function that it patches, 0.75 s in all, so this
   /// goes on in a thread. An older one is done when this returns: it patches without regard to
   /// other threads.
   FreeHook(Callback on_free, void* owner);

@@ -78,6 +78,10 @@ void expect_operators(std::initializer_list<MPI_Datatype> types, bool logical = 
       SCOPED_TRACE(testing::Message() << name.data() << ", operator " << i);
       expect_reduction<T>({.count = type == *types.begin() ? 1200U : 37U, .in_place = i % 2 == 0},
                           type, ops[i]);
+      const Place on_host{Memory::host, i % 3};
+      expect_reduction<T>(
+          {std::max<size_t>(1, 16 / sizeof(T) - i % 2), on_host, on_host, i % 2 != 0}, type,
+          ops[i]);
     }
   }
 }

@@ -185,7 +185,7 @@ def test_bench_runs_the_cases_of_a_file(launcher, tmp_path):
         "--type complex --buffers rotating",
         "--type double-int --op MAXLOC --buffers fresh  # a remark",
         "--collective gather --receive-memory host",
-        "--collective alltoall --by-hand --offset 4",
+        "--type double-int --op maxloc --by-hand --offset 8",
         "--busy-gpu 1000",
     ]
     file = tmp_path / "cases"
@@ -195,7 +195,8 @@ def test_bench_runs_the_cases_of_a_file(launcher, tmp_path):
     rows = list(csv.DictReader(result.output.splitlines()))
     assert [(row["type"], row["collective"], row["wrong"]) for row in rows] == [
         *((name, "allreduce", "0") for name in ("complex", "double-int")),
-        *(("float", name, "0") for name in ("gather", "alltoall", "allreduce")),
+        ("float", "gather", "0"),
+        *((name, "allreduce", "0") for name in ("double-int", "float")),
     ]
 
     file.write_text("--type double\n\n--type complex --op max\n")
