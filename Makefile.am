@@ -180,7 +180,7 @@ uninstall-hook:
 dist_man_MANS = docs/collgpu.1
 dist_doc_DATA = CHANGELOG.md LICENSE README.md
 manualdir = $(docdir)/docs
-dist_manual_DATA = docs/architecture.md docs/clusters.md docs/installation.md docs/limits.md \
+dist_manual_DATA = docs/allreduce.svg docs/architecture.md docs/clusters.md docs/installation.md docs/limits.md \
   docs/performance.md docs/slurm.md docs/testing.md docs/troubleshooting.md docs/usage.md
 slurmdir = $(pkgdatadir)/slurm
 dist_slurm_DATA = contrib/slurm/check-out.sbatch contrib/slurm/mpirun.sbatch \
@@ -199,7 +199,7 @@ contrib/coll-gpu: contrib/modulefile.in Makefile
 	  -e 's|@mandir[@]|$(mandir)|' -e 's|@componentdir[@]|$(componentdir)|' $< >$@
 
 EXTRA_DIST = src/kernels/kernel.cu src/tools/application_kernel.cu \
-  benchmarks contrib/modulefile.in pyproject.toml scripts .clang-format .clang-tidy
+  benchmarks contrib/modulefile.in contrib/spack pyproject.toml scripts .clang-format .clang-tidy
 
 include tests/tests.am
 

@@ -177,7 +177,7 @@ void Communicator::drain_default_streams(Holdings& held) {
 
 // Between separate GPUs, a short call gains from mappings only if it cannot send packets.
 bool Communicator::gains_from_mapping(uint64_t bytes) const {
-  return fabric_->shares_gpus() || waiter_.in_background() || bytes >= 256 * hier::KiB;
+  return fabric_->shares_gpus() || waiter_.in_background() || bytes >= hier::kMappedCallBytes;
 }
 
 void Communicator::offer_buffers(const Call& call, const Holdings& held, CheckIn& mine) const {

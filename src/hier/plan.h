@@ -34,6 +34,8 @@ constexpr int kMaxKernelChannels = 512;
 constexpr size_t kWordsPerStep = 3;
 /// Up to this size, a fused plan leaves half the GPU's multiprocessors free.
 constexpr uint64_t kShortCallBytes = 16 * MiB;
+/// Below this size, a blocking call between separate GPUs maps no buffers.
+constexpr uint64_t kMappedCallBytes = 256 * KiB;
 
 enum class Buffer : uint8_t {
   input,

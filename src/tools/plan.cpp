@@ -14,7 +14,10 @@ namespace {
 
 using namespace hier;
 
-constexpr CallFacts kFacts{Residence::device, Mapping::reused_with_inputs};
+CallFacts facts_for(uint64_t bytes) {
+  return {Residence::device,
+          bytes >= kMappedCallBytes ? Mapping::reused_with_inputs : Mapping::impossible};
+}
 
 Hierarchy one_rank_per_gpu(uint64_t nodes, size_t gpus) {
   std::vector<uint64_t> keys(nodes * gpus);
@@ -32,7 +35,7 @@ void print_table(const Planner& planner, const Hierarchy& hierarchy, const NodeG
               "bus (GB/s)", "plan (us)", "through");
   for (const uint64_t bytes : sizes) {
     const auto start = std::chrono::steady_clock::now();
-    const Choice choice = planner.choose(0, gpus, kFacts, bytes);
+    const Choice choice = planner.choose(0, gpus, facts_for(bytes), bytes);
     const Plan plan = planner.plan(choice, 0, gpus, bytes);
     const std::chrono::duration<double, std::micro> planning =
         std::chrono::steady_clock::now() - start;
@@ -47,7 +50,7 @@ void print_table(const Planner& planner, const Hierarchy& hierarchy, const NodeG
 /// Draws who writes to whom: the GPUs of the first node, and the nodes in the first lane.
 void draw(const Planner& planner, const Hierarchy& hierarchy, const NodeGpus& gpus,
           uint64_t bytes) {
-  const Choice choice = planner.choose(0, gpus, kFacts, bytes);
+  const Choice choice = planner.choose(0, gpus, facts_for(bytes), bytes);
   std::set<std::string> edges;
   const auto add = [&](const char* kind, int from, int to, size_t program) {
     edges.insert("  " + (kind + std::to_string(from)) + " -> " + kind + std::to_string(to) +
