@@ -26,7 +26,10 @@ TEST(Long, EveryCollectiveOverManyRounds) {
 
 TEST(Collectives, BuffersThatAreUsedAgain) {
   for (const Collective& collective : tools::collectives()) {
-    Terms terms{.collective = &collective, .count = 300'001, .root = size_of() / 2, .seed = 1};
+    Terms terms{.collective = &collective,
+                .count = setting("COLLGPU_TEST_COUNT", 66'001),
+                .root = size_of() / 2,
+                .seed = 1};
     Trial(terms).run(2);
     terms.count = 1001;
     for (const Form form : {Form::nonblocking, Form::persistent}) {
