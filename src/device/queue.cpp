@@ -15,8 +15,8 @@ Queue::Queue(Gpu& gpu)
                     kernels::Doorbell{.done = kFirstTicket, .give_up = 0}) {}
 
 // A launch on the default stream itself is 0.7 us faster than one behind an event. But it loses our
-// priority, and so waits for all the blocks of a kernel on any other stream. One that is slow may
-// have met such a kernel, and then the next take the other way.
+// priority, and so waits for all the blocks of a kernel on any other stream. So after one that was
+// slow, the next few thousand go behind an event.
 CUstream Queue::stream_behind_default() {
   if (wary_launches_ == 0) {
     return CU_STREAM_LEGACY;

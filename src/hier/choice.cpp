@@ -50,8 +50,7 @@ Choice best_of(const std::vector<Choice>& candidates, std::string_view forced) {
     throw std::runtime_error("the communicator has too many ranks for the scratch memory");
   }
   const auto rank = [&](const Choice& choice) {
-    // Where links set the pace, the model misses what scratch adds to the traffic in a GPU's
-    // memory.
+    // Where links set the pace, the model misses the traffic that scratch adds within a GPU.
     constexpr double kLatency = 14;
     const double saved = choice.reads_peers() ? 0.3 : choice.direct() ? 0.15 : 0;
     return std::pair(choice.node->name != forced,

@@ -33,8 +33,8 @@ struct Machine {
   double fence = 1.5;            ///< Making a block's stores visible before it signals.
   double context_switch = 140;
   double map_buffer = 70; ///< Opening and closing an IPC handle.
-  double withdraw_buffer =
-      700; ///< The same, if a free must wait for the peer's thread to close it.
+  /// The same, if a free must wait for the peer's thread to close it.
+  double withdraw_buffer = 700;
 
   /// With the stated GB/s of a lane's NICs and of a node's. Without any, UCX uses TCP.
   static Machine with(double lane, double node, bool has_switch) {

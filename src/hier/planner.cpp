@@ -240,9 +240,7 @@ std::vector<Choice> Planner::candidates(int node, const NodeGpus& gpus, CallFact
              2 * actors + Job::kPhasesAway < kPhases;
     case Actors::many_direct:
     case Actors::many_mapped:
-      return work_together && one_island &&
-             Choice{.node = &algorithm, .delegates = delegates, .bounds = {}}.has_mappings(gpus,
-                                                                                           facts);
+      return work_together && one_island;
     default:
       return work_together;
     }
@@ -269,6 +267,9 @@ std::vector<Choice> Planner::candidates(int node, const NodeGpus& gpus, CallFact
       choice.stepped = facts.in_background || (choice.reads_peers() && bytes > kShortCallBytes);
       if (single_node && (algorithm.lanes == kLanePerRank || choice.in_islands)) {
         choice.lanes = choice.in_islands ? std::min(node_size, kMaxLanes) : node_size;
+      }
+      if (!choice.has_mappings(gpus, facts)) {
+        continue;
       }
       const int actors = delegates ? gpu_count : node_size;
       consider(choice, actors);

@@ -20,7 +20,7 @@ void write_two_shot(ProgramBuilder& program, const Job& job) {
   const auto owners = static_cast<int>(island.size());
   const auto me =
       static_cast<int>(std::find(island.begin(), island.end(), job.actor()) - island.begin());
-  // Where a piece is a launch of its own and nothing else, a short one is not worth that.
+  // Here a piece costs its owner a launch and nothing else, so short messages get few owners.
   const bool is_one_wave = job.reads_peers && job.network == nullptr && job.tiling.channels == 1;
   const uint64_t granule = is_one_wave                      ? 128 * KiB
                            : job.scratch == Buffer::packets ? kPacketGranule
