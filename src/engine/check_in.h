@@ -32,6 +32,7 @@ struct CheckIn {
     return buffer == hier::Buffer::input ? lacks_input : lacks_output;
   }
 };
+static_assert(ControlBlock::fits_one_line<CheckIn>());
 
 /// Applications sum scalars on the host between their calls on device arrays. Those travel with the
 /// check-in, since a second exchange between the cores would double their time.

@@ -33,6 +33,11 @@ public:
   [[nodiscard]] int me() const { return me_; }
   [[nodiscard]] int ranks() const { return ranks_; }
 
+  /// Whether a peer gets all of a T from the cache line that it polls.
+  template <class T> static constexpr bool fits_one_line() {
+    return offsetof(Mailbox, letter) + sizeof(T) <= kCacheLine;
+  }
+
   /// An allgather, and so a barrier.
   template <class T> void exchange(const T& mine, std::vector<T>& all, const Waiter& waiter) {
     static_assert(sizeof(T) <= sizeof(Mailbox::letter) && std::is_trivially_copyable_v<T>);

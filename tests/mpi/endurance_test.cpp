@@ -135,7 +135,7 @@ TEST(Alone, ASoakGivesRightResultsInFlatMemory) {
         const uint64_t repeats = std::min(end - done, 1 + dice.random() % 50);
         Trial(terms).run(repeats, [&] {
           if (own() % 32 == 0) {
-            std::this_thread::sleep_for(std::chrono::microseconds(own() % 500));
+            std::this_thread::sleep_for(std::chrono::microseconds(own() % 1000));
           }
         });
         done += repeats;

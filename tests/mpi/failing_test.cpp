@@ -83,7 +83,9 @@ TEST(Alone, ABlockThatIsLongerThanItsPlaceIsAnError) {
   expected.back() = 0;
   EXPECT_EQ(gather(9), MPI_SUCCESS);
   EXPECT_TRUE(same(receive.read(), expected));
-  print_outcomes(gather(1000) == MPI_SUCCESS ? "+" : "-");
+  const bool has_failed = gather(1000) != MPI_SUCCESS;
+  EXPECT_TRUE(has_failed || rank_in() != 0);
+  print_outcomes(has_failed ? "-" : "+");
   EXPECT_TRUE(same(receive.read(), expected));
 }
 
