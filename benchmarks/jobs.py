@@ -46,6 +46,11 @@ def holding(wrapper: Sequence[str], variable: str) -> Iterator[str]:
         yield holder.stdout.readline().decode().strip()
 
 
+def require_success(done: subprocess.CompletedProcess[str]) -> None:
+    if done.returncode != 0:
+        raise SystemExit(f"{' '.join(done.args)}\n{done.stdout}{done.stderr}")
+
+
 def rows_in(output: str) -> list[Row]:
     return list(csv.DictReader(line for line in output.splitlines() if line.count(",") >= 9))
 
@@ -117,14 +122,13 @@ class Rig:
         command += [self.collgpu, "exec"] if job.ours else []
         command += [*program, *job.options]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        if done.returncode != 0 and job.ours:
-            raise SystemExit(f"{' '.join(command)}\n{done.stdout}{done.stderr}")
+        if job.ours:
+            require_success(done)
         return done
 
     def bench(self, job: Job) -> list[Row]:
         done = self.start(job, self.collgpu, "bench", "--csv")
-        if done.returncode != 0:
-            raise SystemExit(f"{' '.join(done.args)}\n{done.stdout}{done.stderr}")
+        require_success(done)
         return rows_in(done.stdout)
 
     def time_cases(self, job: Job, cases: Sequence[str]) -> dict[str, float]:

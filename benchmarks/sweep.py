@@ -2,7 +2,7 @@
 
 import random
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from benchmarks.collectives import JOB, MOVEMENTS, REDUCTIONS, time_rows
 from benchmarks.jobs import MODES, Job, Rig
@@ -25,12 +25,12 @@ class Case:
     form: str = "blocking"
     habit: str = ""
 
-    def options(self, form: str = "") -> str:
-        few = "--samples 1" if form and self.size > 64 << 20 else ""
-        return (
-            f"--collective {self.collective} --form {form or self.form} --sizes {self.size}"
-            f" {self.habit} {few}"
-        )
+    def options(self) -> str:
+        return f"--collective {self.collective} --form {self.form} --sizes {self.size} {self.habit}"
+
+    def options_for_peers(self) -> str:
+        few = " --samples 1" if self.size > 64 << 20 else ""
+        return replace(self, form="blocking").options() + few
 
     @property
     def reduces(self) -> bool:
@@ -76,9 +76,9 @@ def best_peers(rig: Rig, job: Job, cases: list[Case]) -> dict[Case, tuple[float,
     best: dict[Case, tuple[float, str]] = {}
 
     def run(name: str, peer: Job, suitable: list[Case]) -> None:
-        times = rig.time_cases(peer, [case.options("blocking") for case in suitable])
+        times = rig.time_cases(peer, [case.options_for_peers() for case in suitable])
         for case in suitable:
-            if time := times.get(case.options("blocking")):
+            if time := times.get(case.options_for_peers()):
                 best[case] = min(best.get(case, (time, name)), (time, name))
 
     if job.mps and not job.nodes:

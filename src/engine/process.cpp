@@ -59,10 +59,7 @@ ucx::Worker& Process::worker(const device::Gpu* gpu) {
     const std::optional<int> index =
         gpu != nullptr ? node.find_gpu(gpu->bus_id().data()) : std::nullopt;
     if (index && (!nics.empty() || std::getenv("UCX_NET_DEVICES") == nullptr)) {
-      nics.clear();
-      for (const int nic : node.nics_of(*index)) {
-        nics.push_back(node.nics[nic].name);
-      }
+      nics = node.nic_names_of(*index);
     }
     worker_ = std::make_unique<ucx::Worker>(nics);
     has_worker_ = true;

@@ -67,6 +67,14 @@ std::vector<int> Topology::nics_of(int gpu) const {
   return near.empty() ? near : std::vector(near.begin() + first, near.begin() + end);
 }
 
+std::vector<std::string> Topology::nic_names_of(int gpu) const {
+  std::vector<std::string> names;
+  for (const int nic : nics_of(gpu)) {
+    names.push_back(nics[nic].name);
+  }
+  return names;
+}
+
 void Topology::keep_nics(const std::vector<std::string>& names) {
   std::vector<int> kept;
   for (const std::string& name : names) {

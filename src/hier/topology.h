@@ -44,6 +44,7 @@ struct Topology {
   [[nodiscard]] PeerLink link(int from, int to, Distance limit) const;
   /// The nearest of the fastest NICs. GPUs that are equally near divide them, or share one.
   [[nodiscard]] std::vector<int> nics_of(int gpu) const;
+  [[nodiscard]] std::vector<std::string> nic_names_of(int gpu) const;
   /// Whether every GPU reaches every other at full rate.
   [[nodiscard]] bool has_switch() const { return gpus.size() <= 2 || gpus[0].switch_rate > 0; }
   /// Drops the other NICs. Throws std::invalid_argument if one is not there.

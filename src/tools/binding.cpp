@@ -3,6 +3,7 @@
 #include "hier/hwloc_machine.h"
 #include "tools/application.h"
 #include "tools/options.h"
+#include "ucx_glue/worker.h"
 
 #include <algorithm>
 #include <array>
@@ -15,14 +16,6 @@ struct Target {
   std::string_view name;
 };
 constexpr std::array kTargets{Target{"gpu"}, Target{"cores"}, Target{"nics"}};
-
-void set_list(const char* variable, const std::vector<std::string>& words) {
-  std::string list;
-  for (const std::string& word : words) {
-    list.append(list.empty() ? "" : ",").append(word);
-  }
-  setenv(variable, list.c_str(), 1);
-}
 
 // Within a Slurm job, mpirun's ranks inherit the number of their daemon's task.
 int local_rank() {
@@ -43,7 +36,11 @@ void make_first(int gpu, int gpus) {
   }
   visible.resize(gpus);
   std::rotate(visible.begin(), visible.begin() + gpu, visible.end());
-  set_list("CUDA_VISIBLE_DEVICES", visible);
+  std::string list;
+  for (const std::string& name : visible) {
+    list.append(list.empty() ? "" : ",").append(name);
+  }
+  setenv("CUDA_VISIBLE_DEVICES", list.c_str(), 1);
 }
 
 } // namespace
@@ -72,11 +69,7 @@ void bind_rank(const std::string& wishes) {
   const hier::Topology topology = machine.topology();
   const std::optional<int> gpu = topology.find_gpu(bus_id.data());
   if (wanted.contains("nics") && gpu && !topology.nics.empty()) {
-    std::vector<std::string> ports;
-    for (const int nic : topology.nics_of(*gpu)) {
-      ports.push_back(topology.nics[nic].name + ":1");
-    }
-    set_list("UCX_NET_DEVICES", ports);
+    setenv("UCX_NET_DEVICES", ucx::net_devices(topology.nic_names_of(*gpu)).c_str(), 1);
   }
 }
 

@@ -40,11 +40,7 @@ ucp_context_h create_context(const std::vector<std::string>& nics) {
   require(ucp_config_read(nullptr, nullptr, &read), "ucp_config_read");
   const std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)> config(read, ucp_config_release);
   if (!nics.empty()) {
-    std::string devices;
-    for (const std::string& nic : nics) {
-      devices.append(devices.empty() ? "" : ",").append(nic).append(":1");
-    }
-    require(ucp_config_modify(read, "NET_DEVICES", devices.c_str()), "ucp_config_modify");
+    require(ucp_config_modify(read, "NET_DEVICES", net_devices(nics).c_str()), "ucp_config_modify");
     require(ucp_config_modify(read, "MAX_RNDV_RAILS", std::to_string(nics.size()).c_str()),
             "ucp_config_modify");
   }
@@ -66,6 +62,14 @@ ucp_worker_h create_worker(ucp_context_h context) {
 }
 
 } // namespace
+
+std::string net_devices(const std::vector<std::string>& nics) {
+  std::string devices;
+  for (const std::string& nic : nics) {
+    devices.append(devices.empty() ? "" : ",").append(nic).append(":1");
+  }
+  return devices;
+}
 
 DeviceMemory::DeviceMemory(Worker& worker, void* data, size_t bytes) : worker_(worker) {
   const std::scoped_lock lock(worker.mutex_);

@@ -19,6 +19,9 @@ namespace collgpu::ucx {
 
 class Worker;
 
+/// The value of UCX_NET_DEVICES that selects these RDMA devices.
+std::string net_devices(const std::vector<std::string>& nics);
+
 /// Device memory that is registered with UCX. Drop it before the memory is freed.
 class DeviceMemory {
 public:

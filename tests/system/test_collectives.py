@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from launcher import COLLECTIVES, KERNELS, Machine
+from launcher import COLLECTIVES, HOST, KERNELS, Machine
 
 EACH = "Collectives.EachInEveryForm"
 GPUDIRECT = {"coll_gpu_gpudirect_distance": "any"}
@@ -27,7 +27,9 @@ def test_kernels_serve_each_from_its_first_call(launcher, machine, algorithms):
     assert "staged" not in result.output
     names = [name for collective in COLLECTIVES for name in forms_of(collective)]
     # The job's very first call may come before a real UCX has hooked cudaFree.
-    for name in names[launcher.real_gpu and machine.ucx_with_cuda :]:
+    if launcher.real_gpu and machine.ucx_with_cuda:
+        del names[0]
+    for name in names:
         assert result.paths(KERNELS, name) & algorithms, f"{name}\n{result.output}"
 
 
@@ -106,7 +108,7 @@ def test_subarrays_are_copied_straight_to_their_places(launcher, gpus):
 def test_subarrays_are_right_where_no_kernel_can_be_loaded(emulated):
     machine = Machine(ranks=2, gpus=2, env={"EMULATED_FAIL": "cuModuleLoadData:1:1"})
     result = emulated.gtest(machine, "Collectives.ATranspose*").succeeded()
-    assert result.paths("through host memory", "alltoallw")
+    assert result.paths(HOST, "alltoallw")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from launcher import Machine
+from launcher import HOST, KERNELS, Machine
 
 HOST_ONLY = "Alone.HostBuffers*"
 
@@ -19,7 +19,7 @@ def test_an_unchanged_binary_with_the_component_on_and_off(launcher):
     result = launcher.run(
         Machine(gpus=0, mca=on | {"coll_gpu_algorithm": "two_shot"}), bench
     ).succeeded()
-    assert result.report == {("two_shot", "through host memory"): totals}
+    assert result.report == {("two_shot", HOST): totals}
 
     result = launcher.run(Machine(gpus=0, mca=on | {"coll_gpu_host_buffers": 0}), bench).succeeded()
     assert result.report == {("stock", ""): totals}
@@ -57,7 +57,7 @@ def test_host_buffers_get_stock_bits_and_never_start_cuda(launcher):
 
 def test_device_memory_is_bounded(launcher):
     result = launcher.gtest(Machine(ranks=2, gpus=2), "Alone.Scratch*").succeeded_quietly()
-    assert "two_shot" in result.paths("kernels")
+    assert "two_shot" in result.paths(KERNELS)
 
 
 def test_the_emulated_gpu_crashes_stock_open_mpi_as_a_real_one_does(emulated):
@@ -108,7 +108,7 @@ def test_mpi_sessions(launcher):
     if not launcher.is_open_mpi_5:
         pytest.skip("needs Open MPI 5")
     result = launcher.gtest(Machine(2, gpus=2), "Alone.ACommunicatorMayCome*")
-    assert result.succeeded_quietly().paths("kernels")
+    assert result.succeeded_quietly().paths(KERNELS)
 
 
 def test_verbose_prints_the_hierarchy_and_each_choice_once(emulated):
@@ -135,4 +135,4 @@ def test_the_first_call_does_not_wait_for_a_slow_hook_on_frees(emulated):
     machine = Machine(2, ucx_with_cuda=True, mca=mca, env_of={1: {"EMULATED_HOOK_MS": 1000}})
     result = emulated.gtest(machine, "Results.AnyCount:Cuda.FreedMemory*").succeeded_quietly()
     assert re.search(r"kept: not yet.*allreduce of up to.*kept: yes", result.output, re.S)
-    assert "one_for_all" in result.paths("kernels")
+    assert "one_for_all" in result.paths(KERNELS)

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from launcher import Machine, isolated
+from launcher import HOST, Machine, isolated
 
 CALLS = "Alone.EachCall*"
 MPI_ERR_ARG = 13
@@ -45,17 +45,17 @@ def test_a_bad_parameter_is_an_mpi_error(launcher, name, value, cause):
         (
             Machine(gpus=4, env={"EMULATED_FAIL": "cuMemAlloc:1:1"}),
             "cuMemAlloc failed with CUDA_ERROR_OUT_OF_MEMORY",
-            "through host memory",
+            HOST,
         ),
         (
             Machine(gpus=4, env={"EMULATED_FAIL": "cuModuleLoadData:2:1"}),
             "cuModuleLoadData failed",
-            "through host memory",
+            HOST,
         ),
         (
             Machine(gpus=4, env={"EMULATED_FAIL": "cuIpcGetMemHandle:2:1"}),
             "cuIpcGetMemHandle failed",
-            "through host memory",
+            HOST,
         ),
         (
             Machine(ranks=3, gpus=3, env={"EMULATED_P2P": "110,110,001"}),
@@ -70,7 +70,7 @@ def test_a_bad_parameter_is_an_mpi_error(launcher, name, value, cause):
         (
             Machine(ucx_with_cuda=True, env={"EMULATED_FAIL": "cuIpcOpenMemHandle:0:5"}),
             "could not map memory",
-            "through host memory",
+            HOST,
         ),
         (Machine(nodes="0,0,1,1", env={"UCX_TLS": "nonsense"}), "ucp_init failed", "set-up failed"),
         (
@@ -95,7 +95,7 @@ def test_all_ranks_step_down_together_with_one_notice(emulated, machine, cause, 
     assert outcomes(result, machine.ranks) == {"++++++"}
     assert result.output.count(cause) == 1, result.output
     details = {its_detail for path, its_detail in result.report if path != "stock"}
-    assert details <= {detail, "through host memory"} and details
+    assert details <= {detail, HOST} and details
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from launcher import RIGS, Result, comes_true
+from launcher import KERNELS, RIGS, Result, comes_true
 
 BENCH = ["collgpu", "bench", "--sizes", "64K", "--samples", "2"]
 
@@ -60,7 +60,7 @@ def submit(emulated, slurm, tmp_path):
 def test_a_rank_for_each_gpu(submit, script):
     result = submit(script, *BENCH, "--device", "0").succeeded_quietly()
     assert len(re.findall("GPUs: 4; P2P: NVSwitch; islands: 1", result.output)) == 2, result.output
-    assert any("+" in path for path in result.paths("kernels"))
+    assert any("+" in path for path in result.paths(KERNELS))
 
 
 def test_ranks_that_share_gpus_under_mps(submit):

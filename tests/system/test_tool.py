@@ -5,7 +5,7 @@ import os
 import re
 
 import pytest
-from launcher import COLLECTIVES, TOPOLOGIES, Machine
+from launcher import COLLECTIVES, KERNELS, TOPOLOGIES, Machine
 
 
 def bench(launcher, machine, *options):
@@ -46,7 +46,7 @@ def test_bench_covers_every_collective(launcher, form):
 def test_bench_transposes_subarrays(launcher):
     options = ["--collective", "alltoallw", "--subarrays", "--sizes", "5M"]
     result = bench(launcher, Machine(gpus=4), *options).succeeded()
-    assert result.report_of("alltoallw") == {("one_shot", "kernels"): (7, 7 * 5 << 20)}
+    assert result.report_of("alltoallw") == {("one_shot", KERNELS): (7, 7 * 5 << 20)}
 
 
 def test_bench_notices_wrong_results(launcher):
@@ -177,7 +177,7 @@ def test_bench_times_first_calls(launcher):
     result = launcher.run(Machine(2, gpus=2), [*bench, "--csv"]).succeeded_quietly()
     assert "wrong,collective,later_us" in result.output
     # One on MPI_COMM_WORLD, one on each of 21 copies, and one that is checked.
-    assert sum(calls for (_, how), (calls, _) in result.report.items() if how == "kernels") == 23
+    assert sum(calls for (_, how), (calls, _) in result.report.items() if how == KERNELS) == 23
 
 
 def test_bench_runs_the_cases_of_a_file(launcher, tmp_path):

@@ -6,7 +6,7 @@ import shlex
 import subprocess
 
 import pytest
-from launcher import RIGS, TOPOLOGIES, Machine, Result
+from launcher import KERNELS, RIGS, TOPOLOGIES, Machine, Result
 
 PUBLIC = TOPOLOGIES.parent.parent.parent / "shared/topologies"
 SOME = "Results.AnyCount:Results.Sums*:Cuda.Work*"
@@ -30,7 +30,7 @@ def test_every_described_machine(emulated, file):
     if file is None:
         pytest.skip(f"the public topologies are not in {PUBLIC}")
     result = emulated.gtest(described(emulated, file), SOME).succeeded_quietly()
-    assert result.paths("kernels"), result.output
+    assert result.paths(KERNELS), result.output
 
 
 def test_rings_on_a_partial_mesh(emulated):
@@ -38,7 +38,7 @@ def test_rings_on_a_partial_mesh(emulated):
         emulated, CUBE_MESH, coll_gpu_p2p_distance="switch", coll_gpu_algorithm="ring"
     )
     result = emulated.gtest(machine, f"{SOME}:Results.Messages*:Results.Align*").succeeded_quietly()
-    assert result.paths("kernels") == {"gpu_ring"}
+    assert result.paths(KERNELS) == {"gpu_ring"}
 
 
 def test_islands_meet_in_host_memory(emulated):
@@ -54,13 +54,13 @@ def test_peer_access_can_be_switched_off(emulated):
     machine = Machine(
         ranks=2, gpus=2, env={"EMULATED_P2P": "1x,x1"}, mca={"coll_gpu_p2p_distance": "none"}
     )
-    assert not emulated.gtest(machine, SOME).succeeded_quietly().paths("kernels")
+    assert not emulated.gtest(machine, SOME).succeeded_quietly().paths(KERNELS)
 
 
 def test_a_ring_of_few_blocks(launcher):
     machine = Machine(gpus=4, mca={"coll_gpu_max_blocks": 1, "coll_gpu_algorithm": "gpu_ring"})
     machine.env["EMULATED_MOST_BLOCKS"] = 1
-    assert launcher.gtest(machine, SOME).succeeded_quietly().paths("kernels") == {"gpu_ring"}
+    assert launcher.gtest(machine, SOME).succeeded_quietly().paths(KERNELS) == {"gpu_ring"}
 
 
 def with_device_messages(ranks, nodes, algorithm, **env):

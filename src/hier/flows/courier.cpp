@@ -56,9 +56,11 @@ Operands Courier::bring(const Flow& flow, Parked& parked, std::array<Leg, 3>& le
   Operands sources;
   for (const Operand& source : flow.sources) {
     if (!in_message(source.buffer) || medium_.reads_peers || reaches(hub, source, flow)) {
-      inward.crosses |= (in_message(source.buffer) ? actor_for(source.owner) : source.owner) != hub;
+      const bool is_block = in_message(source.buffer);
+      const bool is_foreign = (is_block ? actor_for(source.owner) : source.owner) != hub;
+      inward.crosses |= is_foreign;
       // The owner must not return, and change its input, before the hub has read it.
-      legs[kMiddle].crosses |= in_message(source.buffer) && actor_for(source.owner) != hub;
+      legs[kMiddle].crosses |= is_block && is_foreign;
       sources.push_back(source);
       continue;
     }
@@ -107,9 +109,10 @@ void Courier::add(Leg& leg, int actor, const Flow& flow, const Operands& sources
       actor_for(destination.owner) != actor) {
     received_[actor_for(destination.owner)] += flow.span.length;
   }
-  for (const Operand& source : sources) {
-    const bool is_read = medium_.reads_peers && actor_for(source.owner) != actor;
-    received_[actor] += is_read && destination == flow.destinations.front() ? flow.span.length : 0;
+  if (medium_.reads_peers && destination == flow.destinations.front()) {
+    for (const Operand& source : sources) {
+      received_[actor] += actor_for(source.owner) != actor ? flow.span.length : 0;
+    }
   }
   if (actor != me_ && steps_ == Steps::own) {
     return;

@@ -44,11 +44,13 @@ void write_two_shot(ProgramBuilder& program, const Job& job) {
   }
   const bool one_at_a_time = job.scratch != Buffer::packets && job.gpus.uses_pcie();
 
-  for (const int peer : job.reads_peers ? std::vector<int>{} : peers) {
-    if (one_at_a_time) {
-      program.join();
+  if (!job.reads_peers) {
+    for (const int peer : peers) {
+      if (one_at_a_time) {
+        program.join();
+      }
+      program.move(piece(peer), inputs, Operands{inbox(peer, me)});
     }
-    program.move(piece(peer), inputs, Operands{inbox(peer, me)});
   }
   job.exchange_within_island(program, kInputsPushed);
 
