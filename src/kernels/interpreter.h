@@ -5,10 +5,11 @@
 // latency. Check the compiler's report for register spills after any change.
 #pragma once
 
-#include "kernels/launch.h"
+#include "kernels/access.h"
 
 #include <cstddef>
 #include <cstring>
+#include <type_traits>
 
 #define COLLGPU_LIKELY(CONDITION) (__builtin_expect(static_cast<long>(CONDITION), 1) != 0)
 
@@ -45,12 +46,12 @@ struct Fold {
   }
 };
 
-/// `Access` is the type of each load and store in a user's buffer or in plain scratch.
+/// `Access` picks the Accessor for users' buffers and plain scratch.
 template <class Hardware, class Access, bool Packets, bool Pairs> class Interpreter {
 public:
   COLLGPU_DEVICE Interpreter(const LaunchHeader& header, const Word* program, Hardware hardware)
-      : header_(header), program_(program), hardware_(hardware), stamp_(header.stamp),
-        tile_start_(uint64_t{channel()} * header.tile) {}
+      : header_(header), program_(program), hardware_(hardware), accessor_(header, hardware),
+        stamp_(header.stamp), tile_start_(uint64_t{channel()} * header.tile) {}
 
   COLLGPU_DEVICE void run() {
     for (unsigned at = 0;;) {
@@ -71,25 +72,19 @@ public:
   }
 
 private:
-  /// A thread's part in one slice of a move. Positions count from the start of the move.
+  /// A thread's part in one slice of a move.
   struct Share {
     unsigned operands; ///< Where they are in the program.
     unsigned sources;
     unsigned operand_count;
-    unsigned row;   ///< Position of the slice.
-    unsigned first; ///< Position of the thread's first access.
-    unsigned end;
-  };
-
-  struct Place {
-    uint64_t address;
-    bool scratch; ///< Which, in a kernel with packets, means packets.
+    unsigned row; ///< Position of the slice.
+    Portion portion;
   };
 
   /// What the opcode tells about the sources or the destinations.
   enum class Known { message, scratch, nothing };
 
-  static constexpr unsigned kAccesses = sizeof(Vector) / sizeof(Access);
+  static constexpr bool kShifts = std::is_same_v<Access, Shifted>;
 
   [[nodiscard]] COLLGPU_DEVICE unsigned channel() const {
     return header_.first_channel + hardware_.block() * header_.channel_step;
@@ -99,6 +94,9 @@ private:
   COLLGPU_DEVICE bool execute(unsigned at, unsigned thread) {
     const auto shape = program_[at].shape;
     if (Packets || shape.opcode < Opcode::signal) {
+      if constexpr (kShifts) {
+        run_edges(at, thread);
+      }
       return run_moves(at, thread);
     }
     if (thread >= shape.count) {
@@ -138,130 +136,124 @@ private:
       }
       const unsigned move =
           at + kInstructionWords + (turn - slice * shape.count) * shape.item_words;
-      const auto left = static_cast<int64_t>(program_[move].value - tile_start_);
-      const unsigned first =
-          row + thread % kWarp * (interleaved() ? sizeof(Access) : sizeof(Vector));
-      if (first >= size.length || first >= left) {
-        continue;
-      }
-      const unsigned end = left < size.length ? static_cast<unsigned>(left) : size.length;
-      const Share share{move + 1, shape.sources, shape.item_words - 1U, row, first, end};
-      if (!run_move(shape.opcode, share)) {
+      const unsigned first = row + thread % kWarp * accessor_.pitch();
+      const Portion body = body_of(move, shape.sources, size.length);
+      const Share share{
+          move + 1, shape.sources, shape.item_words - 1U, row, {body.first + first, body.end}};
+      if (share.portion.first < body.end && !run_move(shape.opcode, share)) {
         return false;
       }
     }
   }
 
-  COLLGPU_DEVICE bool run_move(Opcode opcode, const Share& share) {
-    if (opcode == Opcode::gather) {
-      return reduce < Packets ? Known::scratch : Known::message, Known::message > (share);
+  /// Of a move in this tile, which has `length` if the message goes on that far.
+  [[nodiscard]] COLLGPU_DEVICE unsigned end_of(unsigned move, unsigned length) const {
+    const auto left = static_cast<int64_t>(program_[move].value - tile_start_);
+    return left < length ? static_cast<unsigned>(left < 0 ? 0 : left) : length;
+  }
+
+  /// What the accessor takes of a move. With shifted accesses, that leaves a head before the first
+  /// aligned vector, and a tail from which no load may reach past the message's end.
+  [[nodiscard]] COLLGPU_DEVICE Portion body_of(unsigned move, unsigned sources,
+                                               unsigned length) const {
+    if constexpr (kShifts) {
+      const unsigned head = -program_[move + 1 + sources].value % kVectorBytes;
+      const unsigned reach = end_of(move, length + kVectorBytes);
+      const unsigned vectors = reach < head + kVectorBytes ? 0 : (reach - head) / kVectorBytes - 1;
+      return {head, head + vectors * kVectorBytes};
     }
-    if (opcode == Opcode::reduce) {
-      return reduce<Known::nothing, Known::nothing>(share);
+    return {0, end_of(move, length)};
+  }
+
+  /// The heads and tails. They go to the last warps, which have the fewest slices.
+  COLLGPU_DEVICE void run_edges(unsigned at, unsigned thread) {
+    // A head is shorter than one vector, and a tail than two.
+    constexpr unsigned kThreadsEach = 3 * kVectorBytes / kEdgeBytes;
+    const auto shape = program_[at].shape;
+    const unsigned length = program_[at + 1].size.length;
+    EdgeAccessor accessor(hardware_);
+    COLLGPU_LOOP
+    for (unsigned turn = hardware_.threads() - 1 - thread; turn < kThreadsEach * shape.count;
+         turn += hardware_.threads()) {
+      const unsigned move = at + kInstructionWords + turn / kThreadsEach * shape.item_words;
+      const Portion body = body_of(move, shape.sources, length);
+      const unsigned end = end_of(move, length);
+      const unsigned offset = turn % kThreadsEach * kEdgeBytes;
+      const Portion edge = offset < kVectorBytes
+                               ? Portion{offset, body.first < end ? body.first : end}
+                               : Portion{body.end + offset - kVectorBytes, end};
+      if (edge.first < edge.end) {
+        reduce<Known::nothing, Known::nothing>(
+            accessor, {move + 1, shape.sources, shape.item_words - 1U, 0, edge});
+      }
+    }
+  }
+
+  COLLGPU_DEVICE bool run_move(Opcode opcode, const Share& share) {
+    constexpr Known kGathered = Packets ? Known::scratch : Known::message;
+    if (!kShifts && opcode == Opcode::gather) {
+      return reduce<kGathered, Known::message>(accessor_, share);
+    }
+    if (opcode >= Opcode::gather) {
+      return reduce<Known::nothing, Known::nothing>(accessor_, share);
     }
     if constexpr (Packets) {
-      store_all<Known::scratch>(share, load(share, locate<Known::message>(share, 0)));
+      Loading source;
+      accessor_.start_load(share.portion, locate<Known::message>(share, 0), 0, source);
+      store_all<Known::scratch>(accessor_, share, source.low);
     } else {
       copy(share);
     }
     return true;
   }
 
-  /// Narrow accesses coalesce only if neighbouring threads take neighbouring ones. That must not
-  /// tear an element apart, and packets keep one layout whatever the alignment at either end.
-  [[nodiscard]] COLLGPU_DEVICE bool interleaved() const {
-    return !Packets &&
-           (kAccesses == 1 || (sizeof(Access) >= header_.element_bytes && !mostly_vectors()));
-  }
-
-  /// Bytes are several times slower than vectors, so they are kept for the last, partial one.
-  [[nodiscard]] COLLGPU_DEVICE bool mostly_vectors() const {
-    return sizeof(Access) == 1 && header_.addresses_are_aligned;
-  }
-  [[nodiscard]] COLLGPU_DEVICE bool is_whole_vector(const Share& share) const {
-    return mostly_vectors() && share.end - share.first >= sizeof(Vector);
-  }
-
+  /// In a kernel with packets, scratch means packets.
   template <Known Kind = Known::nothing>
   [[nodiscard]] COLLGPU_DEVICE Place locate(const Share& share, unsigned operand) const {
     const uint64_t word = program_[share.operands + operand].value;
     const bool scratch = Kind == Known::nothing ? word >= kInScratch : Kind == Known::scratch;
     const unsigned in_share = channel() * header_.scratch_stride + (Packets ? share.row : 0);
-    return {word + (scratch ? in_share + share.first - kInScratch : tile_start_ + share.first),
-            scratch};
-  }
-
-  /// Calls `access(i, offset)` for each part of the thread's vector in `row` that exists.
-  template <class Work>
-  COLLGPU_DEVICE void for_accesses(const Share& share, unsigned row, Work access) const {
-    const unsigned step = interleaved() ? kWarp * sizeof(Access) : sizeof(Access);
-    COLLGPU_UNROLL
-    for (unsigned i = 0; i < kAccesses; ++i) {
-      const unsigned offset = row * kRowBytes + i * step;
-      if (Pairs && kAccesses > 1 && (header_.gaps >> (i * sizeof(Access)) & 1) != 0) {
-        continue;
-      }
-      if ((row == 0 && i == 0) || offset < share.end - share.first) {
-        access(i, offset);
-      }
-    }
-  }
-
-  COLLGPU_DEVICE Vector load(const Share& share, Place place, unsigned row = 0) {
-    if (is_whole_vector(share)) {
-      return hardware_.template load<Vector>(place.address, !Packets && place.scratch);
-    }
-    Access parts[kAccesses] = {};
-    for_accesses(share, row, [&](unsigned i, unsigned offset) {
-      parts[i] = hardware_.template load<Access>(place.address + offset, !Packets && place.scratch);
-    });
-    Vector vector;
-    memcpy(&vector, parts, sizeof vector);
-    return vector;
-  }
-
-  COLLGPU_DEVICE void store(const Share& share, Place place, Vector vector, unsigned row = 0) {
-    if (is_whole_vector(share)) {
-      hardware_.store(place.address, vector, !Packets && place.scratch);
-      return;
-    }
-    Access parts[kAccesses];
-    memcpy(parts, &vector, sizeof vector);
-    for_accesses(share, row, [&](unsigned i, unsigned offset) {
-      hardware_.store(place.address + offset, parts[i], !Packets && place.scratch);
-    });
+    const unsigned first = share.portion.first;
+    return {word + (scratch ? in_share + first - kInScratch : tile_start_ + first), scratch};
   }
 
   COLLGPU_DEVICE void copy(Share share) {
-    constexpr unsigned kRows = sizeof(Access) == 1 ? 1 : kCopyRows; // Bytes take many registers.
+    constexpr unsigned kRows = decltype(accessor_)::kRowsAtOnce;
+    Portion& portion = share.portion;
     COLLGPU_LOOP
-    for (unsigned done = 0; done < kCopyRows && share.first < share.end; done += kRows) {
+    for (unsigned done = 0; done < kCopyRows && portion.first < portion.end; done += kRows) {
+      Loading loads[kRows];
       Vector rows[kRows];
       const Place source = locate(share, 0);
       COLLGPU_UNROLL
       for (unsigned row = 0; row < kRows; ++row) {
-        rows[row] = load(share, source, row);
+        accessor_.start_load(portion, source, row, loads[row]);
+      }
+      COLLGPU_UNROLL
+      for (unsigned row = 0; row < kRows; ++row) {
+        rows[row] = accessor_.finish_load(source, loads[row]);
       }
       COLLGPU_LOOP
       for (unsigned i = 1; i < share.operand_count; ++i) {
         const Place destination = locate(share, i);
         COLLGPU_UNROLL
         for (unsigned row = 0; row < kRows; ++row) {
-          store(share, destination, rows[row], row);
+          accessor_.store(portion, destination, row, rows[row]);
         }
       }
-      share.first += kRows * kRowBytes;
+      portion.first += kRows * kRowBytes;
     }
   }
 
   /// Memory sets the pace, so the operator is picked at run time and one kernel serves them all.
-  template <Known Sources, Known Destinations> COLLGPU_DEVICE bool reduce(const Share& share) {
+  template <Known Sources, Known Destinations>
+  COLLGPU_DEVICE bool reduce(auto& accessor, const Share& share) {
     Vector result = {};
     unsigned first = 0;
     COLLGPU_LOOP
     do {
       Batch batch;
-      if (!spin([&] { return load_batch<Sources>(share, first, batch); })) {
+      if (!spin([&] { return load_batch<Sources>(accessor, share, first, batch); })) {
         return false;
       }
       if constexpr (Pairs) {
@@ -275,13 +267,14 @@ private:
       }
       first += kBatch;
     } while (first < share.sources);
-    store_all<Destinations>(share, result);
+    store_all<Destinations>(accessor, share, result);
     return true;
   }
 
   /// Every 4 bytes of a packet's data travel with a 4-byte stamp, since no store wider than 8 bytes
   /// is atomic on every link. So a thread's vector makes two packets, which lie a row apart.
-  template <Known Destinations> COLLGPU_DEVICE void store_all(const Share& share, Vector data) {
+  template <Known Destinations>
+  COLLGPU_DEVICE void store_all(auto& accessor, const Share& share, Vector data) {
     unsigned operand = share.sources;
     COLLGPU_LOOP
     do {
@@ -291,39 +284,41 @@ private:
         hardware_.store_packet(place.address + kRowBytes,
                                {data.word[2], stamp_, data.word[3], stamp_});
       } else {
-        store(share, place, data);
+        accessor.store(share.portion, place, 0, data);
       }
     } while (++operand < share.operand_count);
   }
 
   /// Starts all the loads before it looks at any. False if a packet has not arrived yet.
   template <Known Sources>
-  COLLGPU_DEVICE bool load_batch(const Share& share, unsigned first, Batch& batch) {
-    Batch second_half; // Zeroing it would make each load wait for the one before.
+  COLLGPU_DEVICE bool load_batch(auto& accessor, const Share& share, unsigned first, Batch& batch) {
+    Loading loads[kBatch]; // Zeroing the high halves would make each load wait for the one before.
     bool is_packet[kBatch] = {};
     COLLGPU_UNROLL
     for (unsigned i = 0; i < kBatch; ++i) {
-      batch[i] = {};
+      loads[i].low = {};
       if (i == 0 || first + i < share.sources) {
         const Place place = locate<Sources>(share, first + i);
         is_packet[i] = Packets && place.scratch;
         if (is_packet[i]) {
-          batch[i] = hardware_.load_packet(place.address);
-          second_half[i] = hardware_.load_packet(place.address + kRowBytes);
+          loads[i].low = hardware_.load_packet(place.address);
+          loads[i].high = hardware_.load_packet(place.address + kRowBytes);
         } else {
-          batch[i] = load(share, place);
+          accessor.start_load(share.portion, place, 0, loads[i]);
         }
       }
     }
     uint32_t stale = 0;
     COLLGPU_UNROLL
     for (unsigned i = 0; i < kBatch; ++i) {
+      const auto& [low, high] = loads[i];
+      batch[i] = low;
       if (is_packet[i]) {
-        const Vector low = batch[i];
-        const Vector high = second_half[i];
         stale |= (low.word[1] ^ stamp_) | (low.word[3] ^ stamp_) | (high.word[1] ^ stamp_) |
                  (high.word[3] ^ stamp_);
         batch[i] = {low.word[0], low.word[2], high.word[0], high.word[2]};
+      } else if (i == 0 || first + i < share.sources) {
+        batch[i] = accessor.finish_load(locate<Sources>(share, first + i), loads[i]);
       }
     }
     return stale == 0;
@@ -332,6 +327,7 @@ private:
   const LaunchHeader& header_;
   const Word* program_;
   Hardware hardware_;
+  Accessor<Hardware, Access, Packets, Pairs> accessor_;
   uint32_t stamp_;
   uint64_t tile_start_;
 };

@@ -67,7 +67,8 @@ struct Doorbell {
 /// How a kernel tells the host that it is done.
 struct Ending {
   uint64_t doorbell;
-  uint64_t counter; ///< Of finished blocks, in device memory. Zero between launches.
+  uint64_t counter; ///< Of finished blocks, in device memory. Zero between launches. One block
+                    ///< needs none.
   uint32_t ticket;
   /// The results are in this GPU's own memory, where its L2 cache shows them to every reader. That
   /// saves a fence at system scope, which takes most of a microsecond.
@@ -87,9 +88,8 @@ struct LaunchHeader {
   uint16_t words;
   uint8_t reduction; ///< See code_of.
   uint8_t element_bytes;
-  bool addresses_are_aligned; ///< To vectors. The lengths may not be.
-  uint8_t real_sum_bytes;     ///< Of the element, if the reduction is a sum of floats or doubles.
-  uint16_t gaps;              ///< A bit for each byte of a vector that is padding.
+  uint8_t real_sum_bytes; ///< Of the element, if the reduction is a sum of floats or doubles.
+  uint16_t gaps;          ///< A bit for each byte of a vector that is padding.
 };
 
 /// Arguments are copied at every launch, so the driver is given only the words in use.
@@ -100,13 +100,14 @@ struct Launch {
   Word program[kCapacity];
 };
 
-/// The kernels differ in the bytes per access, which must divide every address and length of a
-/// launch, in whether they know packets, and in whether they reduce numbers or pairs.
-/// X(name, type of an access, packets, pairs)
+/// The kernels differ in their accesses (see access.h), in whether they know packets, and in
+/// whether they reduce numbers or pairs. A launch takes the first that suits it. X(name, type of an
+/// access, packets, pairs)
 #define COLLGPU_KERNELS(X)                                                                         \
   X(collgpu_plain_16, Vector, false, false)                                                        \
   X(collgpu_plain_8, uint64_t, false, false)                                                       \
   X(collgpu_plain_4, uint32_t, false, false)                                                       \
+  X(collgpu_plain_shifted, Shifted, false, false)                                                  \
   X(collgpu_plain_1, uint8_t, false, false)                                                        \
   X(collgpu_packets_16, Vector, true, false)                                                       \
   X(collgpu_packets_8, uint64_t, true, false)                                                      \
@@ -122,5 +123,10 @@ struct Launch {
 struct Vector {
   uint32_t word[4];
 };
+
+/// Vectors from sources of any alignment. The destinations of a move must be aligned alike.
+struct Shifted {};
+/// What a thread takes of the rest, before and after those. No element may be wider.
+constexpr unsigned kEdgeBytes = 4;
 
 } // namespace collgpu::kernels

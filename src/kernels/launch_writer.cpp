@@ -2,17 +2,21 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <type_traits>
 
 namespace collgpu::kernels {
 namespace {
 
 struct Kernel {
   size_t access_bytes;
+  bool shifts;
   bool packets;
   bool pairs;
 };
 
-#define COLLGPU_DESCRIBE(NAME, ACCESS, PACKETS, PAIRS) Kernel{sizeof(ACCESS), PACKETS, PAIRS},
+#define COLLGPU_DESCRIBE(NAME, ACCESS, PACKETS, PAIRS)                                             \
+  Kernel{sizeof(ACCESS), std::is_same_v<ACCESS, Shifted>, PACKETS, PAIRS},
 #define COLLGPU_NAME(NAME, ACCESS, PACKETS, PAIRS) #NAME,
 constexpr std::array kKernels{COLLGPU_KERNELS(COLLGPU_DESCRIBE)};
 constexpr std::array kNames{COLLGPU_KERNELS(COLLGPU_NAME) "collgpu_pack"};
@@ -50,12 +54,11 @@ void LaunchWriter::begin(Reduction reduction, uint64_t bytes, uint32_t tile, uns
   if (reduction.op == Operator::none) { // With one source nothing is added, so take the short way.
     header.real_sum_bytes = sizeof(float);
   }
-  // Accesses must be narrow enough to leave out the gaps.
   const Gap gap = gap_in(reduction.type);
   for (unsigned at = gap.start; gap.bytes != 0 && at < kVectorBytes; at += header.element_bytes) {
     header.gaps |= ((1U << gap.bytes) - 1) << at;
   }
-  address_bits_ = gap.bytes;
+  gap_bytes_ = gap.bytes;
   pairs_ = is_pair(reduction.type);
   header.channels = static_cast<uint16_t>(channels);
   header.first_channel = static_cast<uint16_t>(first_channel);
@@ -63,7 +66,8 @@ void LaunchWriter::begin(Reduction reduction, uint64_t bytes, uint32_t tile, uns
   blocks_ = (channels - first_channel + channel_step - 1) / channel_step;
   open_ = kClosed;
   warps_ = 1;
-  length_bits_ = 0;
+  alignment_bits_ = 0;
+  can_shift_ = header.element_bytes <= kEdgeBytes;
   packets_ = false;
 }
 
@@ -89,12 +93,16 @@ void LaunchWriter::add_move(uint32_t length, int64_t extent, size_t sources,
   warps_ = std::max(warps_, count * ((used + slice_bytes(opcode) - 1) / slice_bytes(opcode)));
 
   add_word(static_cast<uint64_t>(extent));
-  length_bits_ |= length | static_cast<uint64_t>(extent);
+  alignment_bits_ |= length | static_cast<uint64_t>(extent);
   for (const uint64_t operand : operands) {
     add_word(operand);
-    address_bits_ |= operand;
+    alignment_bits_ |= operand;
   }
-  launch_.header.addresses_are_aligned = address_bits_ % kVectorBytes == 0;
+  const uint64_t leader = operands[sources];
+  can_shift_ &= (leader & (launch_.header.element_bytes - 1U)) == 0;
+  for (const uint64_t destination : operands.subspan(sources)) {
+    can_shift_ &= (destination - leader) % kVectorBytes == 0;
+  }
 }
 
 void LaunchWriter::add_flags(Opcode opcode, uint32_t phase, std::span<const uint64_t> flags) {
@@ -108,15 +116,25 @@ void LaunchWriter::add_flags(Opcode opcode, uint32_t phase, std::span<const uint
 }
 
 size_t LaunchWriter::kernel() const {
+  const auto has_access_for = [&](Kernel kernel) {
+    if (kernel.shifts) {
+      return can_shift_;
+    }
+    // A vector is stored round its gaps, but a narrower access is either all gap or none.
+    const uint64_t gap = kernel.access_bytes < kVectorBytes ? gap_bytes_ : 0;
+    return ((alignment_bits_ | gap) & (kernel.access_bytes - 1)) == 0;
+  };
   const auto suits = [&](Kernel kernel) {
-    return kernel.packets == packets_ && kernel.pairs == pairs_ &&
-           ((address_bits_ | length_bits_) & (kernel.access_bytes - 1)) == 0;
+    return kernel.packets == packets_ && kernel.pairs == pairs_ && has_access_for(kernel);
   };
   return static_cast<size_t>(std::find_if(kKernels.begin(), kKernels.end(), suits) -
                              kKernels.begin());
 }
 
-unsigned LaunchWriter::threads() const { return std::min(warps_ * kWarp, kMaxThreads); }
+unsigned LaunchWriter::threads() const {
+  const unsigned for_edges = kKernels[kernel()].shifts ? 1 : 0;
+  return std::min((warps_ + for_edges) * kWarp, kMaxThreads);
+}
 
 unsigned LaunchWriter::add_instruction(Opcode opcode, size_t sources, size_t item_words,
                                        uint32_t length) {

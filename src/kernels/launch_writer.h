@@ -54,10 +54,11 @@ private:
 
   Launch launch_; ///< Only the words in use are written.
   unsigned blocks_ = 0;
-  unsigned open_ = kClosed; ///< The instruction that takes further moves.
-  unsigned warps_ = 0;      ///< That the widest instruction can keep busy.
-  uint64_t address_bits_ = 0;
-  uint64_t length_bits_ = 0;
+  unsigned open_ = kClosed;     ///< The instruction that takes further moves.
+  unsigned warps_ = 0;          ///< That the widest instruction can keep busy.
+  uint64_t alignment_bits_ = 0; ///< Of every address and length.
+  unsigned gap_bytes_ = 0;
+  bool can_shift_ = false; ///< See Shifted.
   bool packets_ = false;
   bool pairs_ = false;
 };

@@ -55,7 +55,9 @@ public:
   uint32_t acquire(uint64_t address) { return atomic<uint32_t>(address).load(); }
   void release(uint64_t address, uint32_t value) { atomic<uint32_t>(address).store(value); }
   void finish(const Ending& ending) {
-    if (blocks_ == 1 || ++*at<uint32_t>(ending.counter) == blocks_) {
+    if (blocks_ == 1) {
+      release(ending.doorbell, ending.ticket);
+    } else if (++*at<uint32_t>(ending.counter) == blocks_) {
       *at<uint32_t>(ending.counter) = 0;
       release(ending.doorbell, ending.ticket);
     }

@@ -140,6 +140,38 @@ TEST(Results, AlignmentsThatDifferBetweenRanksAndBuffers) {
   }
 }
 
+TEST(Results, BytesAtEveryPairOfOffsets) {
+  for (size_t pair = 0; pair < size_t{16} * 16; pair += 7) {
+    const size_t count = pair % 3 == 0 ? 1 + pair / 4 : pair % 3 == 1 ? 2040 + pair : 40'000 + pair;
+    const Shape shape{.count = count,
+                      .send = {.offset = pair / 16},
+                      .receive = {.offset = pair % 16},
+                      .calls = 2};
+    SCOPED_TRACE(testing::Message() << "offsets " << pair / 16 << " and " << pair % 16);
+    expect_reduction<int8_t>(shape, MPI_INT8_T, MPI_MAX);
+    expect_reduction<int16_t>(shape, MPI_INT16_T, MPI_MAX);
+  }
+}
+
+// The emulator and compute-sanitizer catch a vector that is loaded from beyond it.
+TEST(Results, BytesUpToTheEndOfTheAllocation) {
+  if (usual_memory() != Memory::host) {
+    gpu();
+  }
+  for (const size_t size : {35, 4099, 300'007}) {
+    const tools::Allocation send(usual_memory(), size);
+    const std::vector<int8_t> ones(size - 3, 1);
+    const Buffer<int8_t> receive(ones);
+    send.write(3, ones.data(), ones.size());
+    for (int call = 0; call < 2; ++call) {
+      receive.write(ones);
+      MPI_Allreduce(send.data() + 3, receive.data(), static_cast<int>(ones.size()), MPI_INT8_T,
+                    MPI_SUM, MPI_COMM_WORLD);
+      EXPECT_TRUE(same(receive.read(), std::vector(ones.size(), static_cast<int8_t>(size_of()))));
+    }
+  }
+}
+
 TEST(Results, AnyMixOfHostAndDeviceBuffers) {
   const auto on = [](bool host) { return Place{host ? Memory::host : usual_memory()}; };
   const int me = rank_in();
