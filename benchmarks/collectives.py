@@ -60,16 +60,17 @@ def forms(rig: Rig, _runs: int) -> None:
 
 
 def overlap(rig: Rig, _runs: int) -> None:
-    columns("64 MiB allreduce", "alone", "with a kernel as long", "hidden")
+    columns("64 MiB allreduce", "alone", "a kernel as long", "both", "hidden")
     for mode in MODES:
         for form in ("nonblocking", "persistent"):
             (its,) = rig.bench(
                 rig.ours(JOB, mode).with_options(f"--form {form} --sizes 64M --overlap")
             )
-            alone, both = float(its["time_us"]), float(its["overlapped_us"])
-            line(f"{mode}, {form}", number(alone), number(both), f"{2 - both / alone:.0%}")
+            alone, kernel, both = (float(its[f"{c}_us"]) for c in ("time", "kernel", "overlapped"))
+            hidden = 1 - (both - kernel) / alone
+            line(f"{mode}, {form}", *map(number, (alone, kernel, both)), f"{hidden:.0%}")
 
-    cases = [f"--sizes 16 --samples 15 --busy-gpu {length}" for length in (10, 100, 2000)]
+    cases = [f"--sizes 16 --samples 101 --busy-gpu {length}" for length in (10, 100, 2000)]
     columns("16 B beside a kernel that fills the GPU, with blocks of", "10 µs", "100 µs", "2 ms")
     for name, job in {"stock": rig.stock(JOB), **{m: rig.ours(JOB, m) for m in MODES}}.items():
         line(name, *map(number, map(rig.time_cases(job, cases).get, cases)))

@@ -8,8 +8,19 @@ from benchmarks.jobs import MODES, ROOT, Job, Rig
 from benchmarks.markdown import columns, line, number
 
 
+def folder_of_examples(rig: Rig) -> Path:
+    return Path(rig.collgpu).parents[2] / "examples"  # scripts/test builds them.
+
+
+def time_steps(rig: Rig, job: Job, *program: str) -> list[float]:
+    """Those that the program prints; none if it fails."""
+    run = rig.start(job, *program)
+    found = re.findall(r"([\d.]+) us per", run.stdout) if run.returncode == 0 else []
+    return [float(time) for time in found]
+
+
 def steps(rig: Rig, _runs: int) -> None:
-    folder = Path(rig.collgpu).parents[2] / "examples"  # scripts/test builds them.
+    folder = folder_of_examples(rig)
     programs = {f"`{name}`": [str(folder / name)] for name in ("cg", "transpose", "density")}
     programs["`density 4`"] = [str(folder / "density"), "4"]
     programs["`gradients.py`"] = [sys.executable, str(ROOT / "examples/gradients.py")]
@@ -18,6 +29,5 @@ def steps(rig: Rig, _runs: int) -> None:
     jobs = {"stock": rig.stock(job), "UCC": rig.ucc(job), **{m: rig.ours(job, m) for m in MODES}}
     columns("4 ranks, MPS, µs per step", *jobs)
     for name, program in programs.items():
-        runs = [rig.start(its, *program) for its in jobs.values()]
-        found = [re.search(r"([\d.]+) us per", run.stdout * (run.returncode == 0)) for run in runs]
-        line(name, *(number(float(time[1]) if time else None) for time in found))
+        runs = [time_steps(rig, its, *program) for its in jobs.values()]
+        line(name, *(number(times[0] if times else None) for times in runs))

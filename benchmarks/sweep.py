@@ -2,10 +2,13 @@
 
 import random
 import statistics
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from benchmarks.collectives import JOB, MOVEMENTS, REDUCTIONS, time_rows
-from benchmarks.jobs import MODES, Job, Rig
+from benchmarks.examples import folder_of_examples, time_steps
+from benchmarks.jobs import MODES, ROOT, Job, Rig
 from benchmarks.markdown import columns, heading, line, number, row, size_name
 
 COLLECTIVES = ("allreduce", *REDUCTIONS, "exscan", *MOVEMENTS, "alltoallw")
@@ -28,8 +31,8 @@ class Case:
     def options(self) -> str:
         return f"--collective {self.collective} --form {self.form} --sizes {self.size} {self.habit}"
 
-    def options_for_peers(self) -> str:
-        few = " --samples 1" if self.size > 64 << 20 else ""
+    def options_for(self, peer: str) -> str:
+        few = " --samples 1" if self.size > 64 << 20 and peer == "by hand" else ""
         return replace(self, form="blocking").options() + few
 
     @property
@@ -61,9 +64,13 @@ class Outcome:
         return f"{call}: {number(self.time)} µs, {self.peer} {number(self.peer_time)}"
 
 
+def draw_size(dice: random.Random, most_bytes: int) -> int:
+    return int(8 * (most_bytes / 8) ** dice.random())
+
+
 def draw_cases(dice: random.Random, most_bytes: int) -> list[Case]:
     def size() -> int:
-        return int(8 * (most_bytes / 8) ** dice.random())
+        return draw_size(dice, most_bytes)
 
     forms = ("blocking", "blocking", "nonblocking", "persistent")
     cases = [Case(name, size(), dice.choice(forms)) for name in COLLECTIVES]
@@ -76,9 +83,9 @@ def best_peers(rig: Rig, job: Job, cases: list[Case]) -> dict[Case, tuple[float,
     best: dict[Case, tuple[float, str]] = {}
 
     def run(name: str, peer: Job, suitable: list[Case]) -> None:
-        times = rig.time_cases(peer, [case.options_for_peers() for case in suitable])
+        times = rig.time_cases(peer, [case.options_for(name) for case in suitable])
         for case in suitable:
-            if time := times.get(case.options_for_peers()):
+            if time := times.get(case.options_for(name)):
                 best[case] = min(best.get(case, (time, name)), (time, name))
 
     if job.mps and not job.nodes:
@@ -98,7 +105,7 @@ def sweep(rig: Rig, seed: int) -> None:
     settings = {"3 ranks": Job(3), "2 nodes x 2": rig.on_nodes(2, 2)}
     settings["3 ranks, no MPS"] = Job(3, mps=False)
     settings |= {f"{ranks} ranks": Job(ranks) for ranks in (8, 2, 5)}
-    columns(f"Seed {seed}", "cases", "speed-up, mean", "slower than a peer", "worst")
+    columns(f"Seed {seed}", "cases", "speed-up, mean", "median", "slower than a peer", "worst")
     for name, bare in settings.items():
         job = bare.with_options("--time 10")
         cases = draw_cases(dice, 1 << 30 if job.mps and not job.nodes else 32 << 20)
@@ -111,12 +118,48 @@ def sweep(rig: Rig, seed: int) -> None:
             ]
             summarise(f"{name}, {mode}", found)
 
+    def from_fortran(job: Job, sizes: list[int]) -> list[float]:
+        density = str(folder_of_examples(rig) / "density")
+        return [time for size in sizes for time in time_steps(rig, job, density, str(size // 8))]
+
+    def from_python(job: Job, sizes: list[int]) -> list[float]:
+        script = str(ROOT / "benchmarks/from_python.py")
+        return time_steps(rig, job, sys.executable, script, *map(str, sizes))
+
+    for language, count, caller in (("Fortran", 4, from_fortran), ("mpi4py", 12, from_python)):
+        sizes = sorted(draw_size(dice, 1 << 30) // 8 * 8 for _ in range(count))
+        sweep_language(rig, language, sizes, caller)
+
+
+def sweep_language(
+    rig: Rig, language: str, sizes: list[int], caller: Callable[[Job, list[int]], list[float]]
+) -> None:
+    """Allreduces of doubles, back to back. The peers run the same program."""
+    job = Job(4)
+    best = [(time, "UCC") for time in caller(rig.ucc(job), sizes)]
+    for index, time in enumerate(caller(rig.stock(job), [s for s in sizes if s <= HOST_BYTES])):
+        best[index] = min(best[index], (time, "stock"))
+    for mode in MODES:
+        times = caller(rig.ours(job, mode), sizes)
+        found = [
+            Outcome(Case("allreduce", size), time, peer, peer_time)
+            for size, time, (peer_time, peer) in zip(sizes, times, best, strict=True)
+        ]
+        summarise(f"4 ranks, from {language}, {mode}", found)
+
 
 def summarise(name: str, outcomes: list[Outcome]) -> None:
     ratios = [outcome.ratio for outcome in outcomes]
     mean, slower = statistics.geometric_mean(ratios), sum(ratio < 1 for ratio in ratios)
     worst = sorted(outcomes, key=lambda outcome: outcome.ratio)[: max(1, slower)]
-    line(name, str(len(ratios)), f"**{mean:.2f}**", str(slower), "<br>".join(map(str, worst)))
+    line(
+        name,
+        str(len(ratios)),
+        f"**{mean:.2f}**",
+        f"{statistics.median(ratios):.2f}",
+        str(slower),
+        "<br>".join(map(str, worst)),
+    )
 
 
 def variety(rig: Rig, _runs: int) -> None:

@@ -112,6 +112,8 @@ private:
     if (options_->overlap) {
       overlap = static_cast<uint32_t>(microseconds[0]);
       microseconds.push_back(time_calls({MPI_COMM_WORLD}, step, sampling)[0]);
+      const auto kernel_alone = [&](MPI_Comm) { run_kernel(overlap); };
+      microseconds.push_back(time_calls({MPI_COMM_WORLD}, kernel_alone, sampling)[0]);
     }
     return microseconds;
   }

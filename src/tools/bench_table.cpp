@@ -12,7 +12,7 @@ void BenchTable::begin(const BenchOptions& options, int ranks, const std::string
   ranks_ = ranks;
   columns_ = options.first_call ? std::vector<std::string>{"later"} : options.rivals;
   if (options.overlap) {
-    columns_.emplace_back("overlapped");
+    columns_.insert(columns_.end(), {"overlapped", "kernel"});
   }
   std::string heading = "bytes,count,type,op,ranks,time_us,algbw_gbs,busbw_gbs,wrong,collective";
   if (!options.csv) {

@@ -208,4 +208,4 @@ def test_bench_times_overlap(launcher):
     options = ["--sizes", "4K", "--csv", "--form", "nonblocking", "--overlap"]
     result = bench(launcher, Machine(2, gpus=2, mca={"coll_gpu_report": 0}), *options).succeeded()
     (row,) = csv.DictReader(result.output.splitlines())
-    assert row["wrong"] == "0" and float(row["overlapped_us"]) > 0
+    assert row["wrong"] == "0" and float(row["overlapped_us"]) > 0 and float(row["kernel_us"]) > 0
