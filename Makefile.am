@@ -33,8 +33,10 @@ libengine_a_SOURCES = \
   src/engine/block_directory.cpp src/engine/block_directory.h \
   src/engine/call.h \
   src/engine/check_in.cpp src/engine/check_in.h \
+  src/engine/check_in_desk.cpp src/engine/check_in_desk.h \
   src/engine/communicator.cpp src/engine/communicator.h \
   src/engine/control_block.cpp src/engine/control_block.h \
+  src/engine/crowding.cpp src/engine/crowding.h \
   src/engine/deadline.h \
   src/engine/device_scratch.cpp src/engine/device_scratch.h \
   src/engine/environment.h \
@@ -43,14 +45,17 @@ libengine_a_SOURCES = \
   src/engine/exporter.cpp src/engine/exporter.h \
   src/engine/fabric.cpp src/engine/fabric.h \
   src/engine/fiber.cpp src/engine/fiber.h \
+  src/engine/holdings.h \
   src/engine/importer.cpp src/engine/importer.h \
   src/engine/lowering.cpp src/engine/lowering.h \
   src/engine/marks.cpp src/engine/marks.h \
+  src/engine/mover.cpp src/engine/mover.h \
   src/engine/narration.cpp src/engine/narration.h \
   src/engine/network.cpp src/engine/network.h \
   src/engine/pages.h \
   src/engine/plan_cache.cpp src/engine/plan_cache.h \
   src/engine/process.cpp src/engine/process.h \
+  src/engine/ragged_call.cpp src/engine/ragged_call.h \
   src/engine/segment.cpp src/engine/segment.h \
   src/engine/set_up.cpp src/engine/set_up.h \
   src/engine/site.cpp src/engine/site.h \

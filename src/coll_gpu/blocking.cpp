@@ -81,8 +81,7 @@ int BlockingCalls::stage(const collgpu_call& arguments, Reading& reading) {
   const engine::Waiter waiter(process.environment());
   const StagedCall staged(process, arguments, collgpu_blocking, reading);
   try {
-    engine::wait_for(engine::mark_default_streams(reading.call, process.gpus()), waiter);
-    staged.copy_in(waiter);
+    staged.copy_in(engine::mark_default_streams(reading.call, process.gpus()), waiter);
   } catch (const std::exception&) {
     const int error = explain_failure(reading);
     if (errors_are_fatal()) {

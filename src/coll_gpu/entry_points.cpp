@@ -16,7 +16,7 @@ Router& router_for(collgpu_module* module, void*& state, MPI_Comm comm) {
     static std::mutex mutex;
     const std::scoped_lock lock(mutex);
     if (runtime == nullptr) {
-      runtime = new Runtime(*hotline);
+      runtime = new Runtime(*hotline, read_parameters());
     }
     if (router == nullptr) {
       router = new Router(*runtime, module, comm);

@@ -82,7 +82,7 @@ std::optional<hier::Forced> read_algorithm_hint(MPI_Comm comm) {
   return read_algorithm(value.data());
 }
 
-Parameters read_parameters() {
+Parameters read_parameters() try {
   const collgpu_parameters& given = *collgpu_get_parameters();
   if (given.unreadable != nullptr) {
     throw BadParameter(std::string("coll_gpu_") + given.unreadable +
@@ -101,6 +101,8 @@ Parameters read_parameters() {
        .verbose = given.verbose},
       read("report", given.report, number_up_to(2)),
       read("watchdog", given.watchdog, number_up_to(INT_MAX))};
+} catch (const BadParameter&) {
+  return {.settings = {}, .fault = std::current_exception()};
 }
 
 } // namespace collgpu::component

@@ -1,5 +1,7 @@
 #include "coll_gpu/persistent.h"
 
+#include <bit>
+
 namespace collgpu::component {
 
 int PersistentCalls::init(const collgpu_call& arguments, MPI_Request* handle) {
@@ -8,10 +10,16 @@ int PersistentCalls::init(const collgpu_call& arguments, MPI_Request* handle) {
   if (!takes_engine && !survey.needs_staging(collgpu_persistent)) {
     return stock_.make_request(arguments, collgpu_persistent, handle);
   }
-  auto owned = std::make_unique<Request>(runtime_, stock_, track_, arguments, collgpu_persistent,
+  SideTrack* side = takes_engine ? find_side_track(survey) : nullptr;
+  auto owned = std::make_unique<Request>(runtime_, stock_, side != nullptr ? side->track : track_,
+                                         arguments, collgpu_persistent,
                                          Reading(arguments, stock_.membership(), Detail::layouts));
   Request& request = *owned;
-  if (takes_engine) {
+  if (side != nullptr) {
+    const auto user = std::make_shared<char>();
+    side->user = user;
+    request.on_start = [this, &request, side, user] { start_on_side_track(request, *side); };
+  } else if (takes_engine) {
     request.on_start = [this, &request, number = made_++] { start_on_engine(request, number); };
   } else {
     request.stage(track_.reason_to_stage(survey));
@@ -20,6 +28,40 @@ int PersistentCalls::init(const collgpu_call& arguments, MPI_Request* handle) {
   }
   *handle = Request::publish(std::move(owned));
   return MPI_SUCCESS;
+}
+
+PersistentCalls::SideTrack* PersistentCalls::find_side_track(const Reading& reading) {
+  constexpr uint64_t kMostBytes = 64 << 10;
+  if (!track_.engine().spans_nodes() ||
+      reading.common_bytes(stock_.membership().size) > kMostBytes) {
+    return nullptr;
+  }
+  // In a ragged call, only some ranks may know that it is long.
+  unsigned unfit = reading.call.shape.ragged && reading.own_bytes() > kMostBytes ? ~0U : 0;
+  for (size_t i = 0; i < side_tracks_.size(); ++i) {
+    unfit |= side_tracks_[i] && !side_tracks_[i]->user.expired() ? 1U << i : 0;
+  }
+  const size_t first_fit = std::countr_one(track_.union_of(unfit));
+  if (first_fit >= side_tracks_.size()) {
+    return nullptr;
+  }
+  std::unique_ptr<SideTrack>& side = side_tracks_[first_fit];
+  if (!side) {
+    // With kernels it would take the device scratch from long calls that run beside it.
+    Wishes wishes = wishes_;
+    wishes.without_kernels = true;
+    side.reset(
+        new SideTrack{{runtime_.process(), stock_, collgpu_persistent, wishes, track_.alarm()}});
+  }
+  return side->track.wake(reading) ? side.get() : nullptr;
+}
+
+void PersistentCalls::start_on_side_track(Request& request, SideTrack& side) {
+  runtime_.process().background().enlist_helper();
+  side.turns.take(runtime_, request.reading(), [&request] {
+    request.run_on_engine(false);
+    return &request;
+  });
 }
 
 void PersistentCalls::start_staged(Request& request) {

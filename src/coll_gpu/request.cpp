@@ -58,11 +58,7 @@ void Request::stage(const char* reason) {
 }
 
 void Request::copy_in() {
-  const bool is_done = attempt([&] {
-    engine::wait_for(marks_, waiter_);
-    staged_->copy_in(waiter_);
-  });
-  if (!is_done) {
+  if (!attempt([&] { staged_->copy_in(marks_, waiter_); })) {
     const engine::Background::WithinMpi scope(runtime_.process().background());
     explain_failure();
     track_.alarm().raise_until_heard(error_, waiter_);

@@ -3,32 +3,33 @@
 namespace collgpu::component {
 
 Router::Router(Runtime& runtime, collgpu_module* module, MPI_Comm comm)
-    : runtime_(runtime), bad_parameter_(runtime.bad_parameter()), wishes_(read_wishes(comm)),
-      alarm_(runtime.hotline(), comm),
-      blocking_(runtime, module, Membership(comm), wishes_, alarm_),
-      nonblocking_(runtime, blocking_.stock(), wishes_, alarm_),
-      persistent_(runtime, blocking_.stock(), wishes_, alarm_) {
+    : runtime_(runtime), orders_(read_orders(runtime, comm)), alarm_(runtime.hotline(), comm),
+      blocking_(runtime, module, Membership(comm), orders_.wishes, alarm_),
+      nonblocking_(runtime, blocking_.stock(), orders_.wishes, alarm_),
+      persistent_(runtime, blocking_.stock(), orders_.wishes, alarm_) {
   if (comm == MPI_COMM_SELF) {
-    local_.emplace(runtime, module, Membership(comm), wishes_, alarm_);
+    local_.emplace(runtime, module, Membership(comm), orders_.wishes, alarm_);
   }
 }
 
-Wishes Router::read_wishes(MPI_Comm comm) {
-  const engine::Settings& settings = runtime_.process().environment().settings;
+Router::Orders Router::read_orders(Runtime& runtime, MPI_Comm comm) {
+  const engine::Settings& settings = runtime.process().environment().settings;
+  std::exception_ptr bad_parameter = runtime.bad_parameter();
   std::optional<hier::Forced> own;
   try {
     own = read_algorithm_hint(comm);
   } catch (const BadParameter&) {
-    bad_parameter_ = std::current_exception();
+    bad_parameter = std::current_exception();
   }
   // Open MPI's own sums are not reproducible, so then no call may be left to it.
-  return {own.value_or(settings.algorithm),
-          own || settings.algorithm.rank_order || collgpu_get_parameters()->host_buffers};
+  const bool serve_host_buffers =
+      own || settings.algorithm.rank_order || collgpu_get_parameters()->host_buffers;
+  return {{own.value_or(settings.algorithm), serve_host_buffers}, bad_parameter};
 }
 
 int Router::call(const collgpu_call& arguments, collgpu_form form, MPI_Request* request) {
-  if (bad_parameter_) {
-    const int error = explain(bad_parameter_, {});
+  if (orders_.bad_parameter) {
+    const int error = explain(orders_.bad_parameter, {});
     if (collgpu_errors_are_fatal(blocking_.stock().membership().comm)) {
       return error;
     }

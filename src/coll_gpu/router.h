@@ -15,11 +15,15 @@ public:
   int call(const collgpu_call& arguments, collgpu_form form, MPI_Request* request);
 
 private:
-  Wishes read_wishes(MPI_Comm comm);
+  struct Orders {
+    Wishes wishes;
+    std::exception_ptr bad_parameter;
+  };
+
+  static Orders read_orders(Runtime& runtime, MPI_Comm comm);
 
   Runtime& runtime_;
-  std::exception_ptr bad_parameter_;
-  Wishes wishes_;
+  Orders orders_;
   Alarm alarm_;
   BlockingCalls blocking_;
   NonblockingCalls nonblocking_;

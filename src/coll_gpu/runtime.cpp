@@ -6,29 +6,22 @@
 
 namespace collgpu::component {
 
-Runtime::Runtime(Hotline& hotline) : hotline_(hotline), process_(read_environment()) {}
-
-engine::Environment Runtime::read_environment() {
-  Parameters parameters;
-  try {
-    parameters = read_parameters();
-  } catch (const BadParameter&) {
-    bad_parameter_ = std::current_exception();
-  }
+Runtime::Runtime(Hotline& hotline, const Parameters& parameters)
+    : hotline_(hotline), bad_parameter_(parameters.fault),
+      process_({
+          .settings = parameters.settings,
+          .job_ranks_on_node = collgpu_job_ranks_on_node(),
+          .progress = collgpu_progress,
+          .request_progress = collgpu_request_network_progress,
+          .notice = [&hotline](const char* topic,
+                               const std::string& cause) { hotline.notice(topic, cause); },
+      }) {
   if (parameters.report == 2 || (parameters.report == 1 && collgpu_world_rank() == 0)) {
     report_.emplace();
   }
   if (parameters.watchdog_seconds != 0) {
     watchdog_.emplace(hotline_, parameters.watchdog_seconds);
   }
-  return {
-      .settings = parameters.settings,
-      .job_ranks_on_node = collgpu_job_ranks_on_node(),
-      .progress = collgpu_progress,
-      .request_progress = collgpu_request_network_progress,
-      .notice = [this](const char* topic,
-                       const std::string& cause) { hotline_.notice(topic, cause); },
-  };
 }
 
 Runtime::~Runtime() {

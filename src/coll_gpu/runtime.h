@@ -15,7 +15,7 @@ class Request;
 
 class Runtime {
 public:
-  explicit Runtime(Hotline& hotline);
+  Runtime(Hotline& hotline, const Parameters& parameters);
   ~Runtime();
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
@@ -40,8 +40,6 @@ public:
   int progress();
 
 private:
-  engine::Environment read_environment();
-
   Hotline& hotline_;
   std::exception_ptr bad_parameter_;
   std::optional<Report> report_;

@@ -17,11 +17,10 @@ public:
   void allgather(const void* mine, size_t bytes, void* all) override {
     run(collgpu_allgather, mine, all, static_cast<int>(bytes), MPI_BYTE);
   }
-  bool any(bool mine) {
-    const int own = mine ? 1 : 0;
-    int all = 0;
-    run(collgpu_allreduce, &own, &all, 1, MPI_INT);
-    return all != 0;
+  unsigned union_of(unsigned mine) {
+    unsigned all = 0;
+    run(collgpu_allreduce, &mine, &all, 1, MPI_UNSIGNED);
+    return all;
   }
 
 private:
@@ -32,7 +31,7 @@ private:
     call.receive.data = receive;
     call.send.count = call.receive.count = count;
     call.send.type = call.receive.type = type;
-    call.with.op = MPI_MAX;
+    call.with.op = MPI_BOR;
     int status = MPI_SUCCESS;
     if (waiter_.in_background()) {
       // No timeout applies, since Open MPI cannot be made to let go of the buffers.
@@ -88,22 +87,30 @@ bool Track::lets_pass(const collgpu_call& arguments) {
   return true;
 }
 
+engine::Waiter Track::waiter(bool in_background) const {
+  return engine::Waiter(process_.environment(), in_background ? &process_.background() : nullptr);
+}
+
 bool Track::vote(const Reading& reading) {
-  const engine::Waiter blocking(process_.environment());
-  const engine::Waiter background(process_.environment(), &process_.background());
-  const engine::Waiter& now = form_ == collgpu_nonblocking ? background : blocking;
-  StockBootstrap bootstrap(stock_, now);
-  if (!bootstrap.any(wishes_.serve_host_buffers || has_seen_device_buffer_ ||
-                     reading.call.has_device_buffer())) {
-    return false;
-  }
+  const bool wants_engine =
+      wishes_.serve_host_buffers || has_seen_device_buffer_ || reading.call.has_device_buffer();
+  return union_of(wants_engine ? 1 : 0) != 0 && wake(reading);
+}
+
+unsigned Track::union_of(unsigned mine) {
+  return StockBootstrap(stock_, waiter(form_ == collgpu_nonblocking)).union_of(mine);
+}
+
+bool Track::wake(const Reading& reading) {
   if (is_dormant()) {
     mode_ = Mode::refused;
+    const engine::Waiter now = waiter(form_ == collgpu_nonblocking);
+    StockBootstrap bootstrap(stock_, now);
     if (std::optional<engine::Connections> connections = engine::set_up(
             process_, bootstrap, wishes_.algorithm, reading.call.device_buffer(), now)) {
+      connections->runs_kernels = !wishes_.without_kernels;
       engine_ = std::make_unique<engine::Communicator>(
-          process_, std::move(*connections), form_ == collgpu_blocking ? blocking : background,
-          alarm_.error());
+          process_, std::move(*connections), waiter(form_ != collgpu_blocking), alarm_.error());
       mode_ = Mode::awake;
     }
   }

@@ -13,6 +13,7 @@ namespace collgpu::component {
 struct Wishes {
   hier::Forced algorithm;
   bool serve_host_buffers;
+  bool without_kernels = false;
 };
 
 /// All ranks must take the engine or none, yet each knows only its own buffers. So a track starts
@@ -38,6 +39,10 @@ public:
   bool lets_pass(const collgpu_call& arguments);
   /// Collective, in the track's form. True if any rank wants the engine, and it is awake.
   bool vote(const Reading& reading);
+  /// The same, where all ranks know that they want it.
+  bool wake(const Reading& reading);
+  /// Collective, likewise: the bits that any rank has set.
+  unsigned union_of(unsigned mine);
 
   /// These need it awake.
   engine::Communicator& engine() { return *engine_; }
@@ -45,6 +50,8 @@ public:
 
 private:
   enum class Mode { dormant, awake, refused };
+
+  [[nodiscard]] engine::Waiter waiter(bool in_background) const;
 
   engine::Process& process_;
   Stock& stock_;

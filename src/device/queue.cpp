@@ -18,6 +18,9 @@ Queue::Queue(Gpu& gpu)
 // priority, and so waits for all the blocks of a kernel on any other stream. So after one that was
 // slow, the next few thousand go behind an event.
 CUstream Queue::stream_behind_default() {
+  if (is_running()) { // Kernels share the counter and the doorbell, so they must not overtake.
+    return last_stream_;
+  }
   if (wary_launches_ == 0) {
     return CU_STREAM_LEGACY;
   }
@@ -45,7 +48,7 @@ void Queue::start(size_t kernel, unsigned blocks, unsigned threads, void* argume
                arguments.data());
   ++ticket_;
   polls_ = 0;
-  is_on_default_stream_ = stream == CU_STREAM_LEGACY;
+  last_stream_ = stream;
 }
 
 void Queue::prepare_to_pack(bool lists_runs) {
@@ -111,10 +114,10 @@ void Queue::clear(uint64_t address, size_t bytes) {
 bool Queue::done() {
   // The doorbell rings microseconds before the driver knows that a kernel has ended. The driver
   // is still asked now and then, because a kernel that faults never rings.
-  const bool running = std::atomic_ref(doorbell_->done).load(std::memory_order_acquire) != ticket_;
+  const bool running = is_running();
   constexpr unsigned kPollsPerQuery = 1U << 14;
   if (copying_ || (running && ++polls_ % kPollsPerQuery == 0)) {
-    wary_launches_ = running && is_on_default_stream_ ? kWaryLaunches : wary_launches_;
+    wary_launches_ = running && last_stream_ == CU_STREAM_LEGACY ? kWaryLaunches : wary_launches_;
     const ContextScope scope(gpu_.context());
     copying_ = !stream_idle(stream_) && copying_;
   }

@@ -5,6 +5,8 @@
 #include "kernels/launch_writer.h"
 #include "kernels/layout.h"
 
+#include <atomic>
+
 namespace collgpu::device {
 
 /// Throws if the stream's work has failed.
@@ -20,11 +22,14 @@ struct Rectangle {
 /// Serves one thread at a time.
 class Queue {
 public:
+  /// After a slow launch on the default stream, so many follow it by an event instead.
+  static constexpr unsigned kWaryLaunches = 4096;
+
   explicit Queue(Gpu& gpu);
 
   [[nodiscard]] Gpu& gpu() const { return gpu_; }
 
-  /// The queue must be done before a launch that follows the default stream, and again afterwards.
+  /// Launches that follow the default stream must not be under way together with other work.
   void launch(kernels::LaunchWriter& writer, bool follows_default_stream = false);
   /// Takes all the device memory that `pack` needs.
   void prepare_to_pack(bool lists_runs);
@@ -51,8 +56,9 @@ private:
   /// Close to the end, so that every job of some length tests the wrap.
   static constexpr uint32_t kFirstTicket = ~uint32_t{0} - 100;
 
-  static constexpr unsigned kWaryLaunches = 4096;
-
+  [[nodiscard]] bool is_running() const {
+    return std::atomic_ref(doorbell_->done).load(std::memory_order_acquire) != ticket_;
+  }
   CUstream stream_behind_default();
   void start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes,
              kernels::Ending& ending, CUstream stream);
@@ -68,7 +74,7 @@ private:
   uint32_t ticket_ = kFirstTicket;
   unsigned polls_ = 0;
   unsigned wary_launches_ = 0;
-  bool is_on_default_stream_ = false;
+  CUstream last_stream_ = nullptr;
   bool copying_ = false;
 };
 

@@ -1,19 +1,70 @@
 #include "engine/binder.h"
 
+#include "device/range.h"
+
 namespace collgpu::engine {
 
 using hier::Buffer;
 using hier::Mapping;
 
 Binder::Binder(Process& process, const Connections& connections, const Waiter& waiter,
-               const std::optional<Fabric>& fabric, const std::vector<CheckIn>& check_ins,
-               Bindings& bindings)
+               PlanCache& plans, const CheckInDesk& desk)
     : process_(process), connections_(connections), control_(*connections.control), waiter_(waiter),
-      fabric_(fabric), check_ins_(check_ins), bindings_(bindings),
+      plans_(plans), fabric_(desk.fabric()), check_ins_(desk.check_ins()),
       host_scratch_ids_(control_.ranks(), -1) {
   bindings_.me = control_.me();
   bindings_.ranks.resize(control_.ranks());
   bindings_.most_blocks = process.environment().settings.most_blocks;
+}
+
+std::shared_ptr<const Recipe> Binder::bind(const Call& call, const NodeCall& node, Holdings& held) {
+  const device::Range range("plan and map");
+  bindings_.call = &call;
+  bindings_.workspace = held.workspace.get();
+  bindings_.input_gpu = held.input_gpu.get();
+  bindings_.output_gpu = held.output_gpu.get();
+  bindings_.copying_gpu = nullptr;
+  bindings_.directory.clear();
+  const bool may_map_gaps = node.facts.packs && node.facts.mapping != Mapping::impossible;
+  if ((!node.all_regular || may_map_gaps) && !connections_.network) {
+    bindings_.directory.exchange(call, node.facts.in_place, control_, waiter_);
+  }
+
+  std::shared_ptr<const Recipe> recipe = plans_.find(node.facts, node.shape);
+  if (recipe->choice.uses_kernels()) {
+    // A detour depends on the clock, so it must not change the order of a sum.
+    const bool makes_detour =
+        node.makes_detour && !recipe->choice.sums_in_groups(recipe->team.size());
+    if (!makes_detour && for_kernels(*recipe, node.facts, held)) {
+      order_kernels(*recipe, node, held);
+      bindings_.follows_default_stream = !held.drained;
+      return recipe;
+    }
+    bindings_.directory.forget_nests();
+    hier::CallFacts facts = node.facts;
+    facts.residence = hier::Residence::mixed;
+    facts.mapping = Mapping::impossible;
+    recipe = plans_.find(facts, node.shape);
+  }
+  held.drain_default_streams(waiter_);
+  bindings_.follows_default_stream = false;
+  for_host(*recipe, node, held);
+  return recipe;
+}
+
+void Binder::order_kernels(const Recipe& recipe, const NodeCall& node, Holdings& held) {
+  const hier::Plan& plan = recipe.plan;
+  // Peers take a signal for leave to write to the output, and the pack kernel has its own stream.
+  const bool can_follow =
+      plan.fused ? plan.programs.size() == 1
+                 : plan.tiling.tiles() == 1 && !recipe.choice.direct() && !node.facts.packs;
+  const bool is_short = node.shape.volume(connections_.hierarchy->ranks()) <= hier::kShortCallBytes;
+  if (plan.fused && held.shortcut == Shortcut::first_rank && !check_ins_[0].has_drained) {
+    held.drain_default_streams(waiter_); // It is not one-for-all after all.
+    control_.first_objector(true, waiter_);
+  } else if (!is_short || !can_follow) {
+    held.drain_default_streams(waiter_);
+  }
 }
 
 bool Binder::for_kernels(const Recipe& recipe, hier::CallFacts facts, Holdings& held) {
@@ -54,9 +105,7 @@ bool Binder::for_kernels(const Recipe& recipe, hier::CallFacts facts, Holdings& 
   attach_host_scratch(lanes);
   const std::string cause = recipe.plan.served_by != bindings_.me ? "" : failure_of([&] {
     for (int lane = 0; lane < lanes; ++lane) {
-      RankMemory& memory = bindings_.ranks[lane];
-      memory.host_scratch_for_kernels =
-          gpu.pin(device::as_pointer(memory.host_scratch), Workspace::kScratchBytes);
+      pin_host_scratch(gpu, lane);
     }
     for (int channel = 0; bindings_.directory.has_nests() && channel < recipe.plan.tiling.channels;
          ++channel) {
@@ -96,26 +145,39 @@ void Binder::map_buffers(const Recipe& recipe, Holdings& held) {
   }
 }
 
-void Binder::for_host(const Recipe& recipe, const hier::Shape& shape, Holdings& held) {
+void Binder::for_host(const Recipe& recipe, const NodeCall& node, Holdings& held) {
   bindings_.kernel_gpu = nullptr;
   bindings_.device_memory = nullptr;
-  bindings_.time_sliced = fabric_ && fabric_->gpus().time_sliced;
+  bindings_.time_sliced = fabric_ ? fabric_->gpus().time_sliced : connections_.time_sliced;
   attach_host_scratch(control_.ranks());
   // Copies work on memory that is not pinned too, only slower.
+  bool all_pinned = true;
   const auto try_pin = [&](device::Gpu* gpu, int rank) {
-    if (gpu != nullptr) {
-      failure_of([&] {
-        gpu->pin(device::as_pointer(bindings_.ranks[rank].host_scratch), Workspace::kScratchBytes);
-      });
-    }
+    all_pinned &= gpu == nullptr || failure_of([&] { pin_host_scratch(*gpu, rank); }).empty();
   };
-  device::Gpu* either = held.input_gpu ? held.input_gpu.get() : held.output_gpu.get();
+  device::Gpu* either = held.either_gpu().get();
   try_pin(either, bindings_.me);
   const bool by_flows =
-      shape.collective != hier::Collective::allreduce || recipe.choice.route != nullptr;
+      node.shape.collective != hier::Collective::allreduce || recipe.choice.route != nullptr;
   for (int rank = 0; rank < (by_flows ? control_.ranks() : recipe.choice.lanes); ++rank) {
     try_pin(by_flows ? either : held.output_gpu.get(), rank);
   }
+
+  if (node.facts.residence == hier::Residence::device && all_pinned && !bindings_.time_sliced &&
+      !node.makes_detour) {
+    bindings_.copying_gpu = either;
+    bindings_.ranks[bindings_.me].device_scratch = held.scratch->address();
+    bindings_.results_are_local = false;
+    const int blocks = held.scratch->gpu()->block_capacity() / 2;
+    bindings_.wave_blocks =
+        bindings_.most_blocks != 0 ? std::min(blocks, bindings_.most_blocks) : blocks;
+  }
+}
+
+void Binder::pin_host_scratch(device::Gpu& gpu, int rank) {
+  RankMemory& memory = bindings_.ranks[rank];
+  memory.host_scratch_for_kernels =
+      gpu.pin(device::as_pointer(memory.host_scratch), Workspace::kScratchBytes);
 }
 
 void Binder::attach_host_scratch(int ranks) {

@@ -2,52 +2,41 @@
 #pragma once
 
 #include "engine/bindings.h"
-#include "engine/fabric.h"
-#include "engine/plan_cache.h"
-#include "engine/set_up.h"
+#include "engine/check_in_desk.h"
 
 namespace collgpu::engine {
 
-/// Which ranks expect to queue their kernel behind the default stream instead of draining it.
-enum class Shortcut { none, first_rank, every_rank };
-
-/// What a rank holds for the length of a call.
-struct Holdings {
-  Lease<Workspace> workspace;
-  std::shared_ptr<device::Gpu> input_gpu;
-  std::shared_ptr<device::Gpu> output_gpu;
-  Lease<Process::Scratch> scratch; ///< Only if kernels can serve all the rank's data.
-  Shortcut shortcut = Shortcut::none;
-  bool drained = false;
-  bool made_fabric = false;
-  bool unmaps = false; ///< Peers' buffers are mapped for this call only.
-};
-
-/// Works on its communicator's latest check-ins. The bindings must already name the call.
+/// Works on the desk's latest check-ins.
 class Binder {
 public:
-  Binder(Process& process, const Connections& connections, const Waiter& waiter,
-         const std::optional<Fabric>& fabric, const std::vector<CheckIn>& check_ins,
-         Bindings& bindings);
+  Binder(Process& process, const Connections& connections, const Waiter& waiter, PlanCache& plans,
+         const CheckInDesk& desk);
 
-  /// Collective. False, on all the node's ranks, if the kernels cannot have what they need.
-  bool for_kernels(const Recipe& recipe, hier::CallFacts facts, Holdings& held);
-  void for_host(const Recipe& recipe, const hier::Shape& shape, Holdings& held);
+  /// Collective over the node. Gives the recipe that the bindings are then for.
+  std::shared_ptr<const Recipe> bind(const Call& call, const NodeCall& node, Holdings& held);
+  [[nodiscard]] const Bindings& bindings() const { return bindings_; }
   /// Undoes what was for this call only.
   void release(Holdings& held);
 
 private:
+  /// Collective. False, on all the node's ranks, if the kernels cannot have what they need.
+  bool for_kernels(const Recipe& recipe, hier::CallFacts facts, Holdings& held);
+  void for_host(const Recipe& recipe, const NodeCall& node, Holdings& held);
+  /// Drains the default streams, unless the call is short and its kernels can queue behind them.
+  void order_kernels(const Recipe& recipe, const NodeCall& node, Holdings& held);
   void map_buffers(const Recipe& recipe, Holdings& held);
   void attach_host_scratch(int ranks);
+  void pin_host_scratch(device::Gpu& gpu, int rank);
   void agree_on_stamp(const hier::Plan& plan, Holdings& held);
 
   Process& process_;
   const Connections& connections_;
   ControlBlock& control_;
   const Waiter& waiter_;
+  PlanCache& plans_;
   const std::optional<Fabric>& fabric_;
   const std::vector<CheckIn>& check_ins_;
-  Bindings& bindings_;
+  Bindings bindings_;
   std::vector<int> host_scratch_ids_; ///< Of the segments in `bindings_`.
 };
 

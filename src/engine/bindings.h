@@ -24,8 +24,10 @@ struct Bindings {
   device::Gpu* output_gpu = nullptr;
   /// If set, moves that touch device memory run there as kernels; otherwise they are plain copies.
   device::Gpu* kernel_gpu = nullptr;
+  /// Without that: where one launch may stand in for several short copies.
+  device::Gpu* copying_gpu = nullptr;
   bool results_are_local = false; ///< See kernels::Ending.
-  /// The default stream has not been drained, so the call's one kernel must queue behind it.
+  /// The default stream has not been drained, so the call's kernels must queue behind it.
   bool follows_default_stream = false;
   bool time_sliced = false;
   const ucx::DeviceMemory* device_memory = nullptr; ///< Set if the lanes lie in device scratch.
@@ -59,6 +61,16 @@ struct Bindings {
       return kernel_gpu;
     }
     return operand.buffer == hier::Buffer::input ? input_gpu : output_gpu;
+  }
+
+  /// That of the first operand that has one.
+  [[nodiscard]] device::Gpu* gpu_of(std::span<const hier::Operand> operands) const {
+    for (const hier::Operand& operand : operands) {
+      if (device::Gpu* gpu = gpu_of(operand)) {
+        return gpu;
+      }
+    }
+    return nullptr;
   }
 
   [[nodiscard]] uint64_t start_of(const hier::Operand& block) const {

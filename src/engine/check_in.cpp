@@ -39,31 +39,6 @@ void check_lengths(const Call& call, int rank) {
   }
 }
 
-Call without_spare_room(const Call& call, const hier::Hierarchy& hierarchy, int rank,
-                        std::span<const uint64_t> from_other_nodes, ControlBlock& control,
-                        const Waiter& waiter) {
-  const int node = hierarchy.node_of(rank);
-  std::vector<uint64_t> to_node(control.ranks());
-  for (int to = 0; to < control.ranks(); ++to) {
-    to_node[to] = call.bytes_for(rank, hierarchy.rank_at(node, to));
-  }
-  const std::vector<uint64_t> within_node = control.exchange_rows(to_node, waiter);
-
-  Call fitted = call;
-  Side& output = fitted.output;
-  for (int from = 0; from < hierarchy.ranks() && output.blocks != 0; ++from) {
-    if (call.shape.links(from, rank) && !(from == rank && call.in_place)) {
-      const uint64_t sent =
-          hierarchy.node_of(from) == node
-              ? within_node[hierarchy.local_rank_of(from) * control.ranks() + control.me()]
-              : from_other_nodes[from];
-      require_room(call.shape, from, rank, sent, call.room_for(from, rank));
-      (output.table.empty() ? output.first : output.table[from]).bytes = sent;
-    }
-  }
-  return fitted;
-}
-
 NodeCall::NodeCall(const Call& mine, std::span<const CheckIn> check_ins) : shape(mine.shape) {
   bool any_in_place = false;
   bool all_in_place = true;
@@ -83,11 +58,14 @@ NodeCall::NodeCall(const Call& mine, std::span<const CheckIn> check_ins) : shape
     for (const Buffer buffer : {Buffer::input, Buffer::output}) {
       const Exported& exported = theirs.exported(buffer);
       Mapping& best = mappings[static_cast<size_t>(buffer)];
-      if (!theirs.lacks(buffer) && !(exported.valid != 0 && exported.offered_before != 0)) {
+      if (theirs.forbids_mapping) {
+        best = Mapping::impossible;
+      } else if (!theirs.lacks(buffer) && !(exported.valid != 0 && exported.offered_before != 0)) {
         best = std::min(best, exported.valid != 0 ? Mapping::cached : Mapping::impossible);
       }
     }
     all_regular &= theirs.is_regular;
+    detours_asked_for = std::max(detours_asked_for, theirs.detours);
   }
   facts.in_place = shape.collective == hier::Collective::allgather
                        ? all_in_place

@@ -8,22 +8,24 @@
 namespace collgpu::engine {
 
 struct CheckIn {
-  uint64_t bytes;
+  uint64_t bytes = 0;
   /// Of the input and the output. A call that `is_enclosed` has its input here instead.
-  std::array<Exported, 2> places;
-  int host_scratch_id;
-  uint32_t scratch_generation; ///< Zero unless the rank can use kernels on all its data.
-  uint32_t stamp;
-  int root;
-  kernels::Reduction reduction;
-  hier::Collective collective;
-  bool has_device_buffer;
-  bool lacks_input; ///< It has none that a peer would map.
-  bool lacks_output;
-  bool packs;
-  bool is_regular;
-  bool in_place;
-  bool has_drained; ///< Its default stream.
+  std::array<Exported, 2> places{};
+  int host_scratch_id = 0;
+  uint32_t scratch_generation = 0; ///< Zero unless the rank can use kernels on all its data.
+  uint32_t stamp = 0;
+  int root = 0;
+  uint16_t detours = 0; ///< See Crowding.
+  kernels::Reduction reduction{};
+  hier::Collective collective{};
+  bool has_device_buffer = false;
+  bool lacks_input = false; ///< It has none that a peer would map.
+  bool lacks_output = false;
+  bool forbids_mapping = false; ///< Peers could not find the data in its buffers.
+  bool packs = false;
+  bool is_regular = false;
+  bool in_place = false;
+  bool has_drained = false; ///< Its default stream.
 
   [[nodiscard]] const Exported& exported(hier::Buffer buffer) const {
     return places[static_cast<size_t>(buffer)];
@@ -45,12 +47,6 @@ void require_room(const hier::Shape& shape, int from, int to, uint64_t sent, uin
 /// Throws if the lengths that one rank gives for its input and its output do not agree.
 void check_lengths(const Call& call, int rank);
 
-/// Collective over the node, for a ragged call between nodes: cuts each block of the output to the
-/// length that is sent. Throws if that is longer.
-Call without_spare_room(const Call& call, const hier::Hierarchy& hierarchy, int rank,
-                        std::span<const uint64_t> from_other_nodes, ControlBlock& control,
-                        const Waiter& waiter);
-
 /// The same on all ranks of the node.
 struct NodeCall {
   /// Throws if the ranks disagree.
@@ -65,6 +61,10 @@ struct NodeCall {
   /// The best that the ranks' inputs, and their outputs, allow.
   std::array<hier::Mapping, 2> mappings{hier::Mapping::reused, hier::Mapping::reused};
   bool all_regular = true;
+  // See Crowding.
+  uint16_t detours_asked_for = 0;
+  bool may_detour = false;
+  bool makes_detour = false;
 };
 
 } // namespace collgpu::engine

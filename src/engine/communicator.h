@@ -17,6 +17,8 @@ public:
   Communicator(Process& process, Connections connections, const Waiter& waiter,
                const std::atomic<int>& alarm);
 
+  [[nodiscard]] bool spans_nodes() const { return connections_.network != nullptr; }
+
   /// Gives what ran. Once any function has thrown on one rank, they all throw on every rank.
   std::shared_ptr<const Recipe> run(const Call& call);
   /// For a call that has failed before it came here, so that no other rank waits for it.
@@ -32,16 +34,11 @@ public:
 private:
   template <class Work> auto guarded(Work work);
   std::shared_ptr<const Recipe> run(const Call& call, Holdings& held);
-  /// Null unless the check-ins hold all the inputs, and that algorithm is the choice.
-  std::shared_ptr<const Recipe> one_shot_if_enclosed(const Call& call, const NodeCall& node);
-  void acquire(const Call& call, Holdings& held);
-  [[nodiscard]] Shortcut shortcut_for(const Call& call) const;
-  void drain_default_streams(Holdings& held);
-  [[nodiscard]] bool gains_from_mapping(uint64_t bytes) const;
-  void offer_buffers(const Call& call, const Holdings& held, CheckIn& mine) const;
-  NodeCall check_in(const Call& call, Holdings& held);
-  [[nodiscard]] bool fabric_is_current() const;
-  std::shared_ptr<const Recipe> bind(const Call& call, const NodeCall& node, Holdings& held);
+  /// Null unless the check-ins hold all the inputs, and one-shot is the choice.
+  std::shared_ptr<const Recipe> run_if_enclosed(const Call& call, const NodeCall& node);
+  /// Null if the node has nothing to move.
+  std::shared_ptr<const Recipe> run_plan(const Call& call, const NodeCall& node, Holdings& held);
+  void await_plan();
   void keep_watch();
   void require_no_failure() const;
   void fail(Holdings& held);
@@ -54,12 +51,9 @@ private:
   Waiter waiter_;
   Narration narration_;
   PlanCache plans_;
-  Executor executor_;
-  std::optional<Fabric> fabric_;
-  std::vector<CheckIn> check_ins_;
-  Call fitted_; ///< See without_spare_room.
-  Bindings bindings_;
+  CheckInDesk desk_;
   Binder binder_;
+  Executor executor_;
 };
 
 } // namespace collgpu::engine

@@ -1,9 +1,8 @@
 // Runs a plan: start, then progress until it is done.
 #pragma once
 
-#include "device/packer.h"
-#include "engine/lowering.h"
-#include "engine/network.h"
+#include "engine/mover.h"
+#include "engine/ragged_call.h"
 
 namespace collgpu::engine {
 
@@ -14,8 +13,8 @@ public:
   /// `network` is null on a single node.
   Executor(ControlBlock& control, Network* network);
 
-  /// The plan and the bindings must last until it is done.
-  void start(const hier::Plan& plan, const Bindings& bindings);
+  /// All three must last until it is done. `ragged` is null in other calls.
+  void start(const hier::Plan& plan, const Bindings& bindings, RaggedCall* ragged);
   /// Never waits. True once the plan is done.
   bool progress();
   /// Whether it has given the GPU work.
@@ -39,27 +38,18 @@ private:
 
   bool advance(Channel& channel);
   void start_wave(Channel& channel, const hier::Program& program);
-  void start_move(Channel& channel, const hier::Program& program, const hier::Step& step,
-                  uint64_t bytes, device::Packer& packer);
-  void start_between_nests(Channel& channel, std::span<const hier::Operand> operands,
-                           const hier::Step& step, uint64_t bytes, device::Packer& packer) const;
-  void start_packing(const Channel& channel, std::span<const hier::Operand> operands,
-                     const hier::Step& step, uint64_t bytes, device::Queue* queue,
-                     device::Packer& packer) const;
-  [[nodiscard]] std::byte* locate(const Channel& channel, const hier::Operand& operand,
-                                  const hier::Step& step) const;
-  device::Queue& busy_queue(Channel& channel, device::Gpu& gpu) const;
-  static bool wave_done(Channel& channel);
+  void start_message(Channel& channel, const hier::Step& step, ucx::Message message);
+  bool wave_done(Channel& channel);
   bool synchronise(const Channel& channel, const hier::Program& program, const hier::Step& step);
 
   ControlBlock& control_;
   Network* network_;
   const hier::Plan* plan_ = nullptr;
   const Bindings* bindings_ = nullptr;
+  RaggedCall* ragged_ = nullptr;
   std::array<Channel, hier::kMaxHostChannels> channels_;
   Lowering lowering_;
-  std::vector<const hier::Step*> kernel_moves_;
-  std::vector<const std::byte*> sources_;
+  Mover mover_;
   Interval peer_checks_{kCheckPeriod};
 };
 

@@ -12,13 +12,14 @@ static_assert(hier::kPhases == kernels::kStampsPerRound);
 static_assert(hier::kWordsPerStep == kernels::kInstructionWords + 1);
 static_assert(hier::kPacketGranule == kernels::kRowBytes);
 
-/// Small waves are spread thinly, since a block has little bandwidth of its own.
-uint32_t wave_tile(uint64_t bytes) {
-  constexpr uint64_t kSmallest = 2 * hier::KiB;
-  constexpr uint64_t kLargest = 16 * hier::KiB;
-  constexpr uint64_t kBlocks = 128;
-  return static_cast<uint32_t>(
-      std::clamp(hier::round_up(bytes / kBlocks, kSmallest), kSmallest, kLargest));
+/// Small waves are spread thinly, since a block has little bandwidth of its own. Long ones take
+/// whole rounds of all the blocks.
+uint32_t wave_tile(uint64_t bytes, uint64_t blocks) {
+  constexpr uint64_t kGranule = kernels::slice_bytes(kernels::Opcode::copy);
+  constexpr uint64_t kLargest = 64 * hier::KiB;
+  const uint64_t spread = bytes <= 4 * hier::MiB ? std::min<uint64_t>(blocks, 128) : blocks;
+  const uint64_t tiles = hier::round_up(hier::divide_up(bytes, kLargest), spread);
+  return static_cast<uint32_t>(hier::round_up(hier::divide_up(bytes, tiles), kGranule));
 }
 
 void launch(kernels::LaunchWriter& writer, uint64_t channel, const Bindings& bindings,
@@ -82,34 +83,38 @@ void Lowering::launch_program(const hier::Plan& plan, unsigned index, const Bind
   launch(writer, index, bindings, queue);
 }
 
-void Lowering::launch_wave(const hier::Plan& plan, const hier::Program& program,
-                           std::span<const hier::Step* const> moves, uint64_t tile,
+void Lowering::launch_wave(const Wave& wave, std::span<const hier::Step* const> moves,
                            const Bindings& bindings, device::Queue& queue) {
   const auto length_of = [&](const hier::Step* move) {
-    return bindings.length_of(*move, plan.tiling, tile);
+    return bindings.length_of(*move, wave.tiling, wave.tile);
   };
   uint64_t longest = 0;
   for (const hier::Step* move : moves) {
     longest = std::max(longest, length_of(move));
   }
-  const uint32_t part = wave_tile(longest);
+  const uint32_t part = wave_tile(longest, bindings.wave_blocks);
   const auto blocks = static_cast<unsigned>(
       std::min<uint64_t>(hier::divide_up(longest, part), bindings.wave_blocks));
 
   kernels::LaunchWriter writer;
   writer.begin(bindings.call->reduction, longest, part, blocks);
-  for (const hier::Step* move : moves) {
+  // Memory is about 10% quicker when a block takes long moves a few at a time.
+  const size_t side_by_side = part >= 32 * hier::KiB ? 8 : moves.size();
+  for (size_t added = 0; const hier::Step* move : moves) {
+    if (added++ % side_by_side == 0) {
+      writer.add_barrier();
+    }
     operands_.clear();
-    for (const hier::Operand& operand : program.operands_of(*move)) {
-      operands_.push_back(bindings.address(operand, move->span, plan.tiling, tile, true));
+    for (const hier::Operand& operand : wave.program.operands_of(*move)) {
+      operands_.push_back(bindings.address(operand, move->span, wave.tiling, wave.tile, true));
     }
     if (!writer.has_room(operands_.size())) {
-      launch(writer, tile % plan.tiling.channels, bindings, queue);
+      launch(writer, wave.channel(), bindings, queue);
       writer.begin(bindings.call->reduction, longest, part, blocks);
     }
     writer.add_move(part, static_cast<int64_t>(length_of(move)), move->sources, operands_);
   }
-  launch(writer, tile % plan.tiling.channels, bindings, queue);
+  launch(writer, wave.channel(), bindings, queue);
 }
 
 } // namespace collgpu::engine

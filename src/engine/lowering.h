@@ -8,14 +8,27 @@ namespace collgpu::engine {
 /// Whether a program is short enough to run as one launch.
 bool fits_kernel(const hier::Program& program);
 
+/// Steps that start together, for one tile.
+struct Wave {
+  const hier::Tiling& tiling;
+  const hier::Program& program;
+  std::span<const hier::Step> steps;
+  uint64_t tile;
+
+  [[nodiscard]] int channel() const { return static_cast<int>(tile % tiling.channels); }
+  /// Where a step starts in its blocks.
+  [[nodiscard]] uint64_t position_of(const hier::Step& step) const {
+    return tile * tiling.tile + step.span.start;
+  }
+};
+
 class Lowering {
 public:
   /// One of a fused plan's programs, with a block for each channel that runs it.
   void launch_program(const hier::Plan& plan, unsigned index, const Bindings& bindings,
                       device::Queue& queue);
-  /// Moves of one wave and one tile, spread over the GPU. Their sources must be ready.
-  void launch_wave(const hier::Plan& plan, const hier::Program& program,
-                   std::span<const hier::Step* const> moves, uint64_t tile,
+  /// Some of a wave's moves, spread over the GPU. Their sources must be ready.
+  void launch_wave(const Wave& wave, std::span<const hier::Step* const> moves,
                    const Bindings& bindings, device::Queue& queue);
 
 private:

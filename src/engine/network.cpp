@@ -5,8 +5,8 @@
 namespace collgpu::engine {
 namespace {
 
-constexpr int kErrandChannel = hier::kMaxHostChannels;
-static_assert(kErrandChannel < 1 << Tag::kChannelBits);
+constexpr int kProofChannel = hier::kMaxHostChannels;
+static_assert(kProofChannel < 1 << Tag::kChannelBits);
 
 /// A root that only sends would otherwise fill the memory of a slow rank.
 constexpr uint32_t kMostUnconfirmed = 128;
@@ -48,22 +48,22 @@ void Network::begin(const Call& call) {
   }
 }
 
-uint64_t Network::tag(int to, int from, int channel, size_t bytes) const {
-  return Tag{destinations_[to].tag_space, from, channel, mix(seal_, bytes)}.bits();
+uint64_t Network::tag(int to, int from, int channel, size_t agreed_bytes) const {
+  return Tag{destinations_[to].tag_space, from, channel, mix(seal_, agreed_bytes)}.bits();
 }
 
-Network::Transit Network::send(int to, int channel, ucx::Message message) {
+Network::Transit Network::send(int to, int channel, ucx::Message message, Length length) {
   Destination& destination = destinations_[to];
   // Messages in device memory are long, and UCX holds long ones back by itself.
   const bool confirmed = message.within == nullptr && ++destination.unconfirmed == kMostUnconfirmed;
   destination.unconfirmed %= kMostUnconfirmed;
-  return {
-      worker_.send(*destination.peer, tag(to, rank_, channel, message.bytes), message, confirmed),
-      to, channel, false};
+  const uint64_t its_tag = tag(to, rank_, channel, length == Length::agreed ? message.bytes : 0);
+  return {worker_.send(*destination.peer, its_tag, message, confirmed), to, channel, false};
 }
 
-Network::Transit Network::receive(int from, int channel, ucx::Message message) {
-  return {worker_.receive(tag(rank_, from, channel, message.bytes), message), from, channel, true};
+Network::Transit Network::receive(int from, int channel, ucx::Message message, Length length) {
+  const uint64_t its_tag = tag(rank_, from, channel, length == Length::agreed ? message.bytes : 0);
+  return {worker_.receive(its_tag, message, length == Length::open), from, channel, true};
 }
 
 void Network::check(Transit& transit) {
@@ -81,36 +81,6 @@ void Network::check(Transit& transit) {
   }
 }
 
-bool Network::run_errands() {
-  progress();
-  while (!errands_.empty() && errands_.back().transfer.done()) {
-    errands_.pop_back();
-  }
-  if (errand_checks_.is_due()) {
-    std::for_each(errands_.begin(), errands_.end(), [&](Transit& errand) { check(errand); });
-  }
-  return errands_.empty();
-}
-
-std::span<const uint64_t> Network::learn_lengths(const Call& call, const Waiter& waiter) {
-  lengths_out_.resize(hierarchy_.ranks());
-  lengths_in_.resize(hierarchy_.ranks());
-  for (int peer = 0; peer < hierarchy_.ranks(); ++peer) {
-    if (hierarchy_.node_of(peer) == hierarchy_.node_of(rank_)) {
-      continue;
-    }
-    lengths_in_[peer] = 0;
-    if (call.room_for(peer, rank_) != 0) {
-      errands_.push_back(receive(peer, kErrandChannel, {&lengths_in_[peer], sizeof(uint64_t)}));
-    }
-    if (lengths_out_[peer] = call.bytes_for(rank_, peer); lengths_out_[peer] != 0) {
-      errands_.push_back(send(peer, kErrandChannel, {&lengths_out_[peer], sizeof(uint64_t)}));
-    }
-  }
-  waiter.until("the lengths of blocks from other nodes", [&] { return run_errands(); });
-  return lengths_in_;
-}
-
 int Network::ahead(int nodes) const {
   return hierarchy_.rank_at((hierarchy_.node_of(rank_) + hierarchy_.nodes() + nodes) %
                                 hierarchy_.nodes(),
@@ -119,15 +89,22 @@ int Network::ahead(int nodes) const {
 
 void Network::start_proof() {
   if (hierarchy_.local_rank_of(rank_) < hierarchy_.smallest_node_size()) {
-    errands_.push_back(receive(ahead(-1), kErrandChannel, {}));
-    errands_.push_back(send(ahead(1), kErrandChannel, {}));
+    proofs_.push_back(receive(ahead(-1), kProofChannel, {}));
+    proofs_.push_back(send(ahead(1), kProofChannel, {}));
   }
 }
 
 std::optional<int> Network::await_proof(const Waiter& waiter) {
   const Deadline deadline(std::chrono::milliseconds(500));
-  waiter.until("a first UCX message", [&] { return run_errands() || deadline.passed(); });
-  return errands_.empty() ? std::nullopt : std::optional(errands_.back().peer);
+  waiter.until("a first UCX message", [&] {
+    progress();
+    std::erase_if(proofs_, [](Transit& proof) { return proof.transfer.done(); });
+    return proofs_.empty() || deadline.passed();
+  });
+  for (Transit& proof : proofs_) {
+    check(proof);
+  }
+  return proofs_.empty() ? std::nullopt : std::optional(proofs_.back().peer);
 }
 
 } // namespace collgpu::engine

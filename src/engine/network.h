@@ -15,6 +15,8 @@ public:
     uint32_t tag_space;
     uint32_t address_bytes;
   };
+  /// Both ends give the same. An open one is for the sender to decide.
+  enum class Length { agreed, open };
   /// A message in flight.
   struct Transit {
     ucx::Transfer transfer;
@@ -29,17 +31,17 @@ public:
 
   /// Messages from now on match only those of ranks that make the same call.
   void begin(const Call& call);
-  Transit send(int to, int channel, ucx::Message message);
-  Transit receive(int from, int channel, ucx::Message message);
+  Transit send(int to, int channel, ucx::Message message, Length length = Length::agreed);
+  Transit receive(int from, int channel, ucx::Message message, Length length = Length::agreed);
   void progress() { process_.progress(); }
   /// For a message that takes long. Throws if the peer is lost, or is in a different call.
   void check(Transit& transit);
   /// After a failure.
   void retire() { [[maybe_unused]] const void* retired = space_.release(); }
 
-  /// Collective. Gives the lengths that ranks on other nodes send to this one in a ragged call, by
-  /// rank, as far as it expects any.
-  std::span<const uint64_t> learn_lengths(const Call& call, const Waiter& waiter);
+  /// Room for a block's length on its way. UCX may use it even after the call has failed.
+  uint64_t& length_to(int rank) { return lengths_[rank].first; }
+  uint64_t& length_from(int rank) { return lengths_[rank].second; }
 
   /// Collective: sends a message round the nodes, so that a network UCX cannot use shows at set-up.
   void start_proof();
@@ -55,9 +57,7 @@ private:
 
   /// The rank with this one's local rank, some nodes further on.
   [[nodiscard]] int ahead(int nodes) const;
-  [[nodiscard]] uint64_t tag(int to, int from, int channel, size_t bytes) const;
-  /// Whether all of `errands_` are done.
-  bool run_errands();
+  [[nodiscard]] uint64_t tag(int to, int from, int channel, size_t agreed_bytes) const;
 
   Process& process_;
   ucx::Worker& worker_;
@@ -67,10 +67,8 @@ private:
   std::vector<Destination> destinations_;
   uint64_t calls_ = 0;
   uint64_t seal_ = 0;
-  std::vector<uint64_t> lengths_out_;
-  std::vector<uint64_t> lengths_in_;
-  std::vector<Transit> errands_; ///< Messages that are no part of a plan.
-  Interval errand_checks_{kCheckPeriod};
+  std::map<int, std::pair<uint64_t, uint64_t>> lengths_;
+  std::vector<Transit> proofs_;
 };
 
 } // namespace collgpu::engine

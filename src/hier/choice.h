@@ -41,8 +41,16 @@ struct Choice {
   /// Whether the ranks' buffers are mapped well enough, and the links suit that.
   [[nodiscard]] bool has_mappings(const NodeGpus& gpus, CallFacts facts) const;
   [[nodiscard]] bool spans_nodes() const { return network != nullptr || route != nullptr; }
+  /// Otherwise the node's inputs are combined one by one, in the order of the ranks.
+  [[nodiscard]] bool sums_in_groups(int actors) const {
+    return node->actors == Actors::ring || in_islands || (delegates && actors > 1);
+  }
   [[nodiscard]] bool fused() const {
     return node->actors >= Actors::many && !spans_nodes() && !in_islands && !stepped;
+  }
+  /// Within a node. Where the ranks' kernels take turns, each wave costs a context switch.
+  [[nodiscard]] int stepped_channels(const NodeGpus& gpus) const {
+    return uses_kernels() && gpus.time_sliced && !delegates ? 1 : kSteppedChannels;
   }
   [[nodiscard]] Team team(int node_size, const NodeGpus& gpus) const {
     return delegates ? Team::one_per_gpu(gpus.gpu_of) : Team::of_every_rank(node_size);

@@ -62,9 +62,9 @@ private:
     const auto bytes = static_cast<double>(step.span.length);
     const auto operands = program.operands_of(step);
     // A reduction that stays within the lane lies between two messages.
-    between_messages_ =
-        after_message_ && std::none_of(operands.begin(), operands.end(),
-                                       [](auto& o) { return in_message(o.buffer); });
+    between_messages_ = after_message_ && at_.network_hops != 0 &&
+                        std::none_of(operands.begin(), operands.end(),
+                                     [](auto& o) { return in_message(o.buffer); });
     if (std::none_of(operands.begin(), operands.end(), [&](auto& o) { return on_device(o); })) {
       const double time = bytes * std::max(1, step.sources - 1) / machine_.cpu.rate;
       load[kCpu] += time;
@@ -77,6 +77,7 @@ private:
     }
     wave_reads_packets_ |= program.sources(step).back().buffer == Buffer::packets;
     copies_ += at_.uses_kernels ? 0 : 1;
+    longest_copy_ = std::max(longest_copy_, step.span.length);
   }
 
   void add_access(const Operand& operand, bool reads, double bytes) {
@@ -133,16 +134,22 @@ private:
       if (at_.gpus.time_sliced && at_.uses_kernels && at_.gpu_users > 1) {
         wave_[kGpu] += machine_.context_switch * at_.gpu_users;
       }
-      // Half of a launch's latency is the CPU's. The end of a copy takes longer to notice, more so
-      // on a shared GPU, but a copy engine uses PCIe a little better than a kernel does.
-      const double queueing = std::max(copies_, 1.0) * machine_.pcie.latency / 2;
-      const double noticing = at_.uses_kernels ? 0 : 1.0 + at_.gpu_users;
-      add_to_path(machine_.pcie.latency / 2 + queueing + noticing + wave_.busiest());
+      const bool is_launch =
+          at_.uses_kernels ||
+          (copies_ >= kKernelCopies && !at_.gpus.time_sliced && longest_copy_ <= kKernelCopyBytes);
+      const bool crosses_pcie = wave_[kToHost] + wave_[kFromHost] != 0;
+      // Half of a launch's latency is the CPU's. Copies end later where ranks share their engines.
+      const double queueing = is_launch ? machine_.pcie.latency / 2 : copies_ * machine_.copy;
+      const double ending = machine_.pcie.latency / 2 + (!is_launch     ? at_.gpu_users
+                                                         : crosses_pcie ? machine_.kernel_to_host
+                                                                        : 0);
+      add_to_path(queueing + ending + wave_.busiest());
       wave_[kCpu] += queueing;
     }
     load.add(wave_);
     wave_.clear();
     wave_bytes_ = copies_ = 0;
+    longest_copy_ = 0;
     wave_reads_packets_ = false;
   }
 
@@ -155,6 +162,7 @@ private:
   Load wave_;
   double wave_bytes_ = 0;
   double copies_ = 0;
+  uint64_t longest_copy_ = 0;
   double sent_ = 0;
   double received_ = 0;
   bool wave_reads_packets_ = false;

@@ -31,6 +31,8 @@ struct Machine {
   double pcie_peer_latency = 1.5;
   double link_efficiency = 0.82; ///< The part of a link's stated rate that carries data.
   double fence = 1.5;            ///< Making a block's stores visible before it signals.
+  double kernel_to_host = 2.5;   ///< What host memory adds to a kernel.
+  double copy = 3;               ///< CPU time to queue one.
   double context_switch = 140;
   double map_buffer = 70; ///< Opening and closing an IPC handle.
   /// The same, if a free must wait for the peer's thread to close it.

@@ -71,6 +71,10 @@ struct NodeGpus {
 
   [[nodiscard]] PeerLink link(int from, int to) const { return links[from * gpu_of.size() + to]; }
   [[nodiscard]] int islands() const;
+  /// For each other. Where ranks take turns on a GPU, that would stall it for whole time slices.
+  [[nodiscard]] bool lets_kernels_wait(bool in_background, bool one_rank_a_gpu) const {
+    return !in_background && (one_rank_a_gpu || !time_sliced);
+  }
   /// Whether any island has a PCIe link in it.
   [[nodiscard]] bool uses_pcie() const;
   /// Past this, a rank's scratch for one round no longer stays in the L2 cache.

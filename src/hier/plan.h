@@ -37,6 +37,10 @@ constexpr uint64_t kShortCallBytes = 16 * MiB;
 /// Below this size, a blocking call between separate GPUs maps no buffers.
 constexpr uint64_t kMappedCallBytes = 256 * KiB;
 
+/// So many copies between host and device, of up to this size, are quicker as one launch.
+constexpr int kKernelCopies = 3;
+constexpr uint64_t kKernelCopyBytes = 32 * KiB;
+
 enum class Buffer : uint8_t {
   input,
   output,

@@ -43,8 +43,8 @@ std::vector<TileBounds> node_bounds(const Choice& choice, int actors, const Node
   const int tiles = algorithm.scratch_tiles == kTilePerActor ? actors : algorithm.scratch_tiles;
   const uint64_t granule = tile_granule(choice, actors);
   if (!choice.fused()) {
-    return {{largest_tile(algorithm.scratch, kSteppedChannels, tiles, kPacketGranule * actors),
-             kSteppedChannels}};
+    const int channels = choice.stepped_channels(gpus);
+    return {{largest_tile(algorithm.scratch, channels, tiles, kPacketGranule * actors), channels}};
   }
   const uint64_t round_bytes = gpus.scratch_in_cache() / tiles;
   const int channels = gpus.blocks_for(divide_up(bytes, round_up(2 * KiB, granule)), bytes);
@@ -225,24 +225,22 @@ std::vector<Choice> Planner::candidates(int node, const NodeGpus& gpus, CallFact
     const int actors = delegates ? gpu_count : node_size;
     const bool sums_in_groups =
         algorithm.actors == Actors::ring || needs_lanes || (delegates && actors > 1);
-    if ((facts.in_background && algorithm.scratch == Buffer::packets) ||
+    if ((!gpus.lets_kernels_wait(facts.in_background, delegates) &&
+         algorithm.scratch == Buffer::packets) ||
         (forced_.rank_order && sums_in_groups)) {
       return false;
     }
-    // A kernel that waits for another on a time-sliced GPU stalls for whole slices.
-    const bool work_together =
-        actors > 1 && (needs_lanes || delegates || facts.in_background || !gpus.time_sliced);
     switch (algorithm.actors) {
     case Actors::one:
       return actors == 1;
     case Actors::ring:
-      return work_together && actors == gpu_count && !gpus.rings.empty() &&
+      return actors > 1 && actors == gpu_count && !gpus.rings.empty() &&
              2 * actors + Job::kPhasesAway < kPhases;
     case Actors::many_direct:
     case Actors::many_mapped:
-      return work_together && one_island;
+      return actors > 1 && one_island;
     default:
-      return work_together;
+      return actors > 1;
     }
   };
 
@@ -264,7 +262,8 @@ std::vector<Choice> Planner::candidates(int node, const NodeGpus& gpus, CallFact
       }
       Choice choice{&algorithm, delegates, network.algorithm, network.lanes, network.bounds};
       choice.in_islands = algorithm.actors == Actors::many && !one_island;
-      choice.stepped = facts.in_background || (choice.reads_peers() && bytes > kShortCallBytes);
+      choice.stepped = !gpus.lets_kernels_wait(facts.in_background, delegates) ||
+                       (choice.reads_peers() && bytes > kShortCallBytes);
       if (single_node && (algorithm.lanes == kLanePerRank || choice.in_islands)) {
         choice.lanes = choice.in_islands ? std::min(node_size, kMaxLanes) : node_size;
       }

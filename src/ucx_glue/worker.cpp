@@ -98,9 +98,15 @@ bool Transfer::done() {
     return true;
   }
   const std::scoped_lock lock(request_.get_deleter().worker->mutex_);
-  const ucs_status_t status = ucp_request_check_status(request_.get());
+  ucs_status_t status = ucp_request_check_status(request_.get());
   if (status == UCS_INPROGRESS) {
     return false;
+  }
+  if (length_sent_) {
+    ucp_tag_recv_info_t info{};
+    ucp_tag_recv_request_test(request_.get(), &info);
+    length_sent_ = info.length;
+    status = status == UCS_ERR_MESSAGE_TRUNCATED ? UCS_OK : status;
   }
   ucp_request_free(request_.release());
   require(status, function_);
@@ -196,15 +202,17 @@ Transfer Worker::send(Peer& peer, uint64_t tag, Message message, bool confirmed)
           function};
 }
 
-Transfer Worker::receive(uint64_t tag, Message message) {
+Transfer Worker::receive(uint64_t tag, Message message, bool any_length) {
   const std::scoped_lock lock(mutex_);
-  const ucp_request_param_t parameters = describe(message);
+  ucp_request_param_t parameters = describe(message);
+  // Only a request tells the length, so there must be one even if the message is here already.
+  parameters.op_attr_mask |= any_length ? UCP_OP_ATTR_FLAG_NO_IMM_CMPL : 0;
   const char* function = "ucp_tag_recv_nbx";
-  return {*this,
-          checked(ucp_tag_recv_nbx(worker_.get(), message.data, message.bytes, tag, kWholeTag,
-                                   &parameters),
-                  function),
-          function};
+  ucs_status_ptr_t request =
+      ucp_tag_recv_nbx(worker_.get(), message.data, message.bytes, tag, kWholeTag, &parameters);
+  Transfer transfer(*this, checked(request, function), function);
+  transfer.length_sent_ = any_length ? std::optional<size_t>(0) : std::nullopt;
+  return transfer;
 }
 
 bool Worker::has_message(uint64_t tag, uint64_t mask) {

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -51,6 +52,8 @@ public:
   bool done();
   /// For a receive. True if no message had begun to arrive.
   bool cancel_unless_matched();
+  /// For a receive of any length that is done. It may be more than was taken.
+  [[nodiscard]] std::optional<size_t> length_sent() const { return length_sent_; }
 
 private:
   friend class Worker;
@@ -64,6 +67,7 @@ private:
 
   std::unique_ptr<void, Abandon> request_;
   const char* function_;
+  std::optional<size_t> length_sent_;
 };
 
 /// Another process. The connection is made on demand, and shared among communicators.
@@ -92,7 +96,8 @@ public:
 
   /// A `confirmed` send is done only once its receive has begun.
   Transfer send(Peer& peer, uint64_t tag, Message message, bool confirmed);
-  Transfer receive(uint64_t tag, Message message);
+  /// With `any_length`, a longer message is no failure.
+  Transfer receive(uint64_t tag, Message message, bool any_length);
   [[nodiscard]] bool has_message(uint64_t tag, uint64_t mask);
   /// Does nothing if another thread is in UCX. Gives the number of events.
   unsigned progress();

@@ -7,6 +7,7 @@
 //   EMULATED_MOST_BLOCKS=2     a larger grid is a fault (as many as are resident at once)
 //   EMULATED_MEMORY=1000000    bytes that a process may allocate on its GPUs (8 GiB)
 //   EMULATED_HOOK_MS=750       that UCX takes to hook cudaFree (0)
+//   EMULATED_CROWDED_US=500    that each of our kernels waits for room on the GPU (0)
 //   CUDA_VISIBLE_DEVICES=2,0   the GPUs that the process sees, and can map memory from
 //   CUDA_LAUNCH_BLOCKING=1     a launch returns when its kernel has ended
 //

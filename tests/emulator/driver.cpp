@@ -396,7 +396,16 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned
     }
     Argument argument{};
     std::memcpy(&argument, extra[1], *static_cast<size_t*>(extra[3]));
-    stream_of(stream).add([=] { reinterpret_cast<Kernel>(function)(argument, blocks, threads); });
+    static const std::chrono::microseconds wait(std::stoi(setting("EMULATED_CROWDED_US", "0")));
+    const auto kernel = reinterpret_cast<Kernel>(function);
+    stream_of(stream).add([=] {
+      std::this_thread::sleep_for(wait);
+      kernel(argument, blocks, threads);
+    });
+    // A stream's usual lateness must not pass for crowding.
+    if (wait.count() == 0 && argument.launch.header.bytes == 0) {
+      stream_of(stream).synchronise();
+    }
   });
   if (result == CUDA_SUCCESS && launches_block()) {
     stream_of(stream).synchronise();

@@ -73,7 +73,8 @@ TEST(Alone, ABlockThatIsLongerThanItsPlaceIsAnError) {
   const std::vector counts(size_of(), 10);
   std::vector<int> starts(size_of());
   std::generate(starts.begin(), starts.end(), [at = -10]() mutable { return at += 10; });
-  const Buffer send(std::vector(1000, 1));
+  const auto too_many = static_cast<int>(setting("COLLGPU_TEST_COUNT", 1000));
+  const Buffer send(std::vector(too_many, 1));
   const Buffer receive(std::vector(10 * counts.size(), 0));
   const auto gather = [&](int count) {
     return MPI_Gatherv(send.data(), rank_in() == size_of() - 1 ? count : 10, MPI_INT,
@@ -83,7 +84,7 @@ TEST(Alone, ABlockThatIsLongerThanItsPlaceIsAnError) {
   expected.back() = 0;
   EXPECT_EQ(gather(9), MPI_SUCCESS);
   EXPECT_TRUE(same(receive.read(), expected));
-  const bool has_failed = gather(1000) != MPI_SUCCESS;
+  const bool has_failed = gather(too_many) != MPI_SUCCESS;
   EXPECT_TRUE(has_failed || rank_in() != 0);
   print_outcomes(has_failed ? "-" : "+");
   EXPECT_TRUE(same(receive.read(), expected));

@@ -38,7 +38,7 @@ program in_place
     end function
   end interface
 
-  integer, parameter :: n = 1000
+  integer, parameter :: n = 10000
   complex(c_double_complex), target :: host(n)
   complex(c_double_complex), pointer :: device(:)
   type(c_ptr) :: context, address

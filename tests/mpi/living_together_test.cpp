@@ -126,22 +126,42 @@ TEST(Mpi, APendingSendProgressesDuringTheCall) {
   MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-TEST(Mpi, AVectorCollectiveLeavesSpareRoomAlone) {
-  constexpr int kRoom = 300'000;
-  const auto sent = [](int from) { return from % 2 == 0 ? 5 + from : kRoom / 3; };
-  const std::vector rooms(size_of(), kRoom);
+/// Even ranks send `bytes`, and odd ones a few.
+void expect_spare_room_left_alone(int bytes, int room) {
+  SCOPED_TRACE(testing::Message() << bytes << " bytes for " << room);
+  const auto sent = [&](int from) { return from % 2 == 0 ? bytes : std::min(room, 5 + from); };
+  std::vector rooms(size_of(), room);
+  rooms[rank_in()] = sent(rank_in()); // Open MPI insists.
   std::vector<int> starts;
-  std::vector expected(size_t{kRoom} * size_of(), -1);
+  std::vector<int8_t> expected(size_t{1} * room * size_of(), -1);
   for (int from = 0; from < size_of(); ++from) {
-    starts.push_back(from * kRoom);
-    std::fill_n(&expected[starts.back()], rank_in() == 0 ? sent(from) : 0, from);
+    starts.push_back(from * room);
+    std::fill_n(&expected[starts.back()], sent(from), from);
   }
-  const Buffer send(std::vector(kRoom, rank_in()));
-  const Buffer receive(std::vector(expected.size(), -1));
-  expect_sum({});
-  MPI_Gatherv(send.data(), sent(rank_in()), MPI_INT, receive.data(), rooms.data(), starts.data(),
-              MPI_INT, 0, MPI_COMM_WORLD);
+  const std::vector lengths(size_of(), sent(rank_in()));
+  const Buffer send(std::vector(expected.size(), static_cast<int8_t>(rank_in())));
+  const std::vector<int8_t> untouched(expected.size(), -1);
+  const Buffer receive(untouched);
+  const int root = size_of() - 1;
+  MPI_Gatherv(send.data(), lengths[0], MPI_BYTE, receive.data(), rooms.data(), starts.data(),
+              MPI_BYTE, root, MPI_COMM_WORLD);
+  EXPECT_TRUE(same(receive.read(), rank_in() == root ? expected : untouched));
+  receive.write(untouched);
+  MPI_Alltoallv(send.data(), lengths.data(), starts.data(), MPI_BYTE, receive.data(), rooms.data(),
+                starts.data(), MPI_BYTE, MPI_COMM_WORLD);
   EXPECT_TRUE(same(receive.read(), expected));
+}
+
+TEST(Mpi, AVectorCollectiveLeavesSpareRoomAlone) {
+  expect_spare_room_left_alone(40, 100);
+  expect_spare_room_left_alone(400'001, 1'200'000);
+  // Between nodes of two ranks, this is a tile. Its message does not tell whether more will come.
+  // A unit test holds the planner to it.
+  constexpr int kTile = 61'680;
+  for (const int bytes : {kTile - 1, kTile, kTile + 1, 2 * kTile}) {
+    expect_spare_room_left_alone(bytes, bytes);
+    expect_spare_room_left_alone(bytes, 6 * kTile);
+  }
 }
 
 TEST(Mpi, OverlappingAndReorderedCommunicatorsShareTheScratch) {

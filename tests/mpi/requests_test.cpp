@@ -113,15 +113,9 @@ TEST(Requests, ACommunicatorMayBeCopiedAndFreedWhileItsCallsRun) {
   MPI_Comm_free(&comm);
 }
 
-TEST(Requests, APersistentOneCompletesThoughSomeRanksHaveStartedAnotherFirst) {
-  const FreshComm comm;
-  std::list<Trial> trials;
-  for (int made = 0; made < 3; ++made) {
-    trials.emplace_back(sum_on(comm.get(), Form::persistent)).call();
-  }
+void start_in_different_orders(std::list<Trial>& trials, Trial& common) {
   Trial& early = rank_in() % 2 == 0 ? trials.front() : trials.back();
   Trial& late = rank_in() % 2 == 0 ? trials.back() : trials.front();
-  Trial& common = *std::next(trials.begin());
   for (int round = 0; round < 3; ++round) {
     std::for_each(trials.begin(), trials.end(), std::mem_fn(&Trial::refill));
     MPI_Start(&early.request);
@@ -130,6 +124,45 @@ TEST(Requests, APersistentOneCompletesThoughSomeRanksHaveStartedAnotherFirst) {
     MPI_Start(&late.request);
     finish(late);
     finish(early);
+  }
+}
+
+// Between nodes, the first few short ones have side tracks and the others take turns.
+TEST(Requests, APersistentOneCompletesThoughSomeRanksHaveStartedAnotherFirst) {
+  for (const auto& [requests, count] : {std::pair(3, 1000), {7, 1000}, {3, 70'000}}) {
+    const FreshComm comm;
+    std::list<Trial> trials;
+    for (int made = 0; made < requests; ++made) {
+      Terms terms = sum_on(comm.get(), Form::persistent);
+      terms.count = count;
+      trials.emplace_back(terms).call();
+    }
+    start_in_different_orders(trials, *std::prev(trials.end(), 2));
+  }
+}
+
+TEST(Requests, PersistentOnesMayBeMadeWhileSomeRanksHaveStartedOrFreedOthers) {
+  const FreshComm comm;
+  std::list<Trial> trials;
+  trials.emplace_back(sum_on(comm.get(), Form::persistent)).call();
+  for (int round = 0; round < 6; ++round) {
+    Trial& old = trials.back();
+    const bool is_early = (rank_in() + round) % 2 == 0;
+    old.refill();
+    if (is_early) {
+      MPI_Start(&old.request);
+    }
+    Trial& young = trials.emplace_back(sum_on(comm.get(), Form::persistent));
+    young.call();
+    MPI_Start(&young.request);
+    finish(young);
+    if (!is_early) {
+      MPI_Start(&old.request);
+    }
+    finish(old);
+    if (is_early) {
+      trials.erase(trials.begin(), std::prev(trials.end()));
+    }
   }
 }
 

@@ -184,9 +184,11 @@ def test_a_failure_in_a_nonblocking_call_reaches_every_rank(emulated, failure):
 
 
 @pytest.mark.parametrize("nodes", ["", "0,0,1", "0,1,0"], ids=["one node", "far", "near"])
-def test_a_block_that_is_too_long_is_not_written(launcher, nodes):
-    result = launcher.gtest(Machine(ranks=3, gpus=3, nodes=nodes), "Alone.ABlock*").succeeded()
-    assert "gatherv: rank 2 sends 4000 bytes to rank 0, which expects 40" in result.output
+@pytest.mark.parametrize("count", [1000, 100_000], ids=["one tile", "several"])
+def test_a_block_that_is_too_long_is_not_written(launcher, nodes, count):
+    machine = Machine(ranks=3, gpus=3, nodes=nodes, env={"COLLGPU_TEST_COUNT": count})
+    result = launcher.gtest(machine, "Alone.ABlock*").succeeded()
+    assert f"gatherv: rank 2 sends {4 * count} bytes to rank 0, which expects 40" in result.output
     assert result.outcomes(3) == {"-"} or (nodes and "-" in result.outcomes(3))
 
 

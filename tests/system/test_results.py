@@ -127,3 +127,24 @@ def test_kernels_under_compute_sanitizer(real, tool, algorithm):
     result = real.gtest(machine, tests, sanitizer).succeeded()
     assert result.output.count("ERROR SUMMARY: 0 errors") == 2, result.output
     assert algorithm in result.paths(KERNELS)
+
+
+def test_short_calls_go_round_a_crowded_gpu_and_long_ones_do_not(launcher):
+    machine = Machine(ranks=2, gpus=2, env={"EMULATED_CROWDED_US": 2000})
+    busy = ["--busy-gpu", 2000] if launcher.real_gpu else []
+    for size, least, most in (("16", 30, 43), ("1M", 0, 0)):
+        bench = [launcher.collgpu, "bench", "--sizes", size, "--samples", 40, *busy]
+        result = launcher.run(machine, [launcher.collgpu, "exec", *bench]).succeeded_quietly()
+        detours = sum(calls for (_, how), (calls, _) in result.report.items() if how == HOST)
+        assert least <= detours <= most, result.output
+
+
+def test_memory_that_cannot_be_mapped_stays_on_a_time_sliced_gpu(launcher):
+    bench = [launcher.collgpu, "bench", "--sizes", "16M", "--samples", 1, "--memory", "vmm"]
+    result = launcher.run(Machine(ranks=3), [launcher.collgpu, "exec", *bench]).succeeded_quietly()
+    assert result.paths(KERNELS) and not result.paths(HOST), result.output
+
+
+def test_launches_keep_their_order_across_a_change_of_stream(launcher):
+    result = launcher.gtest(Machine(ranks=1), "Alone.AQueues*").succeeded()
+    assert "PASSED  ] 1 test" in result.output

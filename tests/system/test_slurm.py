@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from launcher import KERNELS, RIGS, Result, comes_true
 
-BENCH = ["collgpu", "bench", "--sizes", "64K", "--samples", "2"]
+BENCH = ["collgpu", "bench", "--sizes", "1M", "--samples", "2"]
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +72,7 @@ def test_ranks_that_share_gpus_under_mps(submit):
 def test_the_check_out_job(emulated, submit, tmp_path):
     options = ["--ntasks-per-node=2", "--gpus-per-node=2"]
     suite = emulated.build / "tests/mpi_tests"
-    result = submit("check-out.sbatch", tmp_path, suite, options=options, LARGEST="64K")
+    result = submit("check-out.sbatch", tmp_path, suite, options=options, LARGEST="1M")
     report = (tmp_path / "report.txt").read_text()
     assert result.status == 0 and report.count(": passed") == 7, report
     assert "P2P was used on 2 of 2 nodes.\nGPUDirect RDMA was used by 0 of 4 ranks." in report

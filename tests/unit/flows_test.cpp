@@ -38,11 +38,12 @@ protected:
     }
     const bool in_order = collective == Collective::allreduce || (shape.reduces() && draw(3) == 0);
     const bool maps = (!model.packs && !model.length) || hierarchy.nodes() == 1;
-    const CallFacts facts{Residence::device,
-                          maps ? Mapping::reused_with_inputs : Mapping::impossible, draw(3) == 0,
+    const Mapping mapping = draw(4) == 0 ? Mapping::reused : Mapping::reused_with_inputs;
+    const CallFacts facts{Residence::device, maps ? mapping : Mapping::impossible, draw(3) == 0,
                           model.packs, model.in_place};
     const FlowPlanner planner(hierarchy, {.node = {}, .network = {}, .rank_order = in_order},
                               engine::fits_kernel);
+    time_sliced_ = draw(4) == 0;
     std::set<std::pair<const Route*, int>> seen;
     for (RouteChoice way : planner.route_candidates(planner.class_of(shape, 0))) {
       if (most_tile != 0) { // So that a short message takes several rounds.
@@ -69,6 +70,7 @@ private:
     size_t most = 0;
     for (const int node : first_ranks(hierarchy.nodes())) {
       gpus.push_back(node_with(gpus_per_node, hierarchy.node_size(node)));
+      gpus.back().time_sliced = time_sliced_ && gpus_per_node < hierarchy.node_size(node);
       if (hierarchy.ranks() % 3 == 0) {
         gpus.back() = rewire(gpus.back(), [](int, int) { return true; });
       }
@@ -90,7 +92,8 @@ private:
         plans.push_back(
             {planner.plan(choice, rank, gpus[node], facts, shapes[node]), choice.uses_kernels()});
         ASSERT_FALSE(plans.back().plan.fused &&
-                     (facts.in_background || !engine::fits_kernel(plans.back().plan.programs[0])));
+                     (!gpus[node].lets_kernels_wait(facts.in_background, choice.delegates) ||
+                      !engine::fits_kernel(plans.back().plan.programs[0])));
         rows.insert({choice.node, choice.route});
       }
       CallModel seen = model;
@@ -124,6 +127,7 @@ private:
   }
 
   std::minstd_rand random_;
+  bool time_sliced_ = false;
 };
 
 TEST_F(Flows, AreRightWithinANode) {
@@ -189,6 +193,14 @@ TEST(FlowPlanner, GoesFromFewHopsToFewBytes) {
         {Collective::alltoall, "by_node", "pairwise"}}) {
     EXPECT_EQ(route(collective, 64), for_short);
     EXPECT_EQ(route(collective, 256 * MiB), for_long);
+  }
+}
+
+TEST(FlowPlanner, CutsRaggedBlocksWhereTheMpiTestOfSpareRoomExpects) {
+  const Hierarchy hierarchy = cluster(2, 2);
+  const FlowPlanner planner(hierarchy, {}, engine::fits_kernel, Machine::with(0, 0, true));
+  for (const Collective collective : {Collective::gather, Collective::alltoall}) {
+    EXPECT_EQ(planner.choose(0, {}, {}, {collective, 0, 100, true}).bounds.tile, 61'680U);
   }
 }
 

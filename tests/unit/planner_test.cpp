@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <map>
+
 namespace collgpu::test {
 namespace {
 
@@ -48,6 +50,50 @@ TEST(Planner, ReadsPeersInputsOnlyOverNvLink) {
   EXPECT_FALSE(planner.choose(0, pcie, kOnDevice, 64 * MiB).reads_peers());
   EXPECT_FALSE(planner.choose(0, node_with(4, 4), {Residence::device, Mapping::reused}, 64 * MiB)
                    .reads_peers());
+}
+
+/// The most that any GPU sends or receives in a tile.
+uint64_t busiest_link(const std::vector<RankPlan>& plans) {
+  std::map<std::pair<int, bool>, uint64_t> bytes; // By GPU and direction.
+  for (int me = 0; me < std::ssize(plans); ++me) {
+    const Program& program = plans[me].plan.program(0);
+    for (const Step& step : program.steps) {
+      for (size_t i = 0; const Operand& operand : program.operands_of(step)) {
+        const bool is_read = i++ < step.sources;
+        if (operand.owner != me) {
+          const uint64_t length = step.span.length * (operand.buffer == Buffer::packets ? 2 : 1);
+          bytes[{me, is_read}] += length;
+          bytes[{operand.owner, !is_read}] += length;
+        }
+      }
+    }
+  }
+  const auto is_less = [](auto& a, auto& b) { return a.second < b.second; };
+  return std::max_element(bytes.begin(), bytes.end(), is_less)->second;
+}
+
+TEST(Planner, MovesTheFewestBytesOverNvLinkAndEnoughAtOnce) {
+  constexpr double kBytesInFlight = 450e9 * 2e-6; // The link's rate times a round trip.
+  for (const int ranks : {2, 3, 4, 8}) {
+    const Hierarchy node = cluster(1, ranks);
+    const NodeGpus gpus = node_with(ranks, ranks);
+    for (const Mapping mapping :
+         {Mapping::impossible, Mapping::reused, Mapping::reused_with_inputs}) {
+      for (const uint64_t bytes : {12 * MiB, 300 * MiB + 4}) {
+        const Choice choice = Planner(node, {}, engine::fits_kernel)
+                                  .choose(0, gpus, {Residence::device, mapping}, bytes);
+        const std::vector<RankPlan> plans = plan_all(node, {choice}, {gpus}, bytes);
+        const Tiling& tiling = plans[0].plan.tiling;
+        const auto traffic = static_cast<double>(busiest_link(plans));
+        EXPECT_LE(traffic, 1.01 * 2 * (ranks - 1) / ranks * static_cast<double>(tiling.tile))
+            << ranks << " ranks, " << bytes;
+        // Between two waits, and with one turn of four vectors by every thread.
+        const int blocks = choice.fused() ? tiling.channels : gpus.gpu_blocks;
+        EXPECT_GE(traffic / 2 * tiling.channels, kBytesInFlight);
+        EXPECT_GE(blocks * kernels::kMaxThreads * 4 * kernels::kVectorBytes, kBytesInFlight);
+      }
+    }
+  }
 }
 
 TEST(Planner, LetsOneRankActForAllOnItsGpu) {

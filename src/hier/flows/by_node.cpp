@@ -58,7 +58,7 @@ void write_by_node(const FlowJob& job) {
     }
   }
 
-  job.courier.carry(in);
+  job.courier.carry_in(in);
   job.program.limit({Limit::none});
   for (const Bundle& bundle : mine) {
     if (bundle.leaves) {

@@ -35,22 +35,37 @@ bool Courier::reaches(int hub, const Operand& block, const Flow& flow) const {
   return actor_for(block.owner) == hub && (uses_kernels() || flow.sources.size() == 1);
 }
 
-void Courier::carry(const std::vector<Flow>& flows) {
+std::array<Courier::Leg, 3> Courier::legs_for(const std::vector<Flow>& flows) {
   std::array<Leg, 3> legs;
-  Parked parked;
   for (const Flow& flow : flows) {
     if (flow.span.length != 0 && !flow.sources.empty() && !flow.destinations.empty()) {
-      deliver(flow, bring(flow, parked, legs), legs);
+      deliver(flow, bring(flow, legs), legs);
     }
+  }
+  return legs;
+}
+
+void Courier::carry_in(const std::vector<Flow>& flows) {
+  std::array<Leg, 3> legs = legs_for(flows);
+  program_.join();
+  write(legs[kInward]);
+  write(legs[kMiddle]);
+  put_off_ = std::move(legs[kOutward]);
+}
+
+void Courier::carry(const std::vector<Flow>& flows) {
+  std::array<Leg, 3> legs = legs_for(flows);
+  Leg& last = legs[legs[kOutward].is_used ? kOutward : kMiddle];
+  for (const auto& [actor, moves] : put_off_.moves) {
+    last.moves[actor].insert(last.moves[actor].end(), moves.begin(), moves.end());
   }
   program_.join();
   for (Leg& leg : legs) {
     write(leg);
   }
-  program_.limit({});
 }
 
-Operands Courier::bring(const Flow& flow, Parked& parked, std::array<Leg, 3>& legs) {
+Operands Courier::bring(const Flow& flow, std::array<Leg, 3>& legs) {
   Leg& inward = legs[kInward];
   const int hub = actor_for(flow.hub);
   Operands sources;
@@ -66,7 +81,7 @@ Operands Courier::bring(const Flow& flow, Parked& parked, std::array<Leg, 3>& le
     }
     const int writer = actor_for(source.owner);
     const auto [place, is_new] =
-        parked.try_emplace({source, flow.span.start, uses_kernels() ? hub : writer});
+        parked_.try_emplace({source, flow.span.start, uses_kernels() ? hub : writer});
     if (is_new) {
       place->second = slot(writer, hub, flow.span);
       add(inward, writer, flow, {source}, place->second);
@@ -85,13 +100,15 @@ void Courier::deliver(const Flow& flow, const Operands& sources, std::array<Leg,
     const int reader =
         in_message(destination.buffer) ? actor_for(destination.owner) : destination.owner;
     legs[kMiddle].crosses |= reader != hub;
-    if (!in_message(destination.buffer) ||
-        (!medium_.outputs_last && (medium_.direct || reaches(hub, destination, flow)))) {
+    // Where all the readers can fetch for themselves, the hub does so beside them.
+    if (in_message(destination.buffer) && lies_ready &&
+        (!uses_kernels() || (reader == hub && medium_.outputs_last))) {
+      add(legs[kOutward], reader, flow, sources, destination);
+    } else if (!in_message(destination.buffer) ||
+               (!medium_.outputs_last && (medium_.direct || reaches(hub, destination, flow)))) {
       // The owner's earlier work on its output is only known to be over once it has signalled.
       legs[kInward].crosses |= in_message(destination.buffer) && reader != hub;
       add(legs[kMiddle], hub, flow, sources, destination);
-    } else if (lies_ready && (!uses_kernels() || reader == hub)) {
-      add(legs[kOutward], reader, flow, sources, destination);
     } else {
       const auto [place, is_new] = slots.try_emplace(uses_kernels() ? reader : hub);
       if (is_new) {
@@ -114,6 +131,7 @@ void Courier::add(Leg& leg, int actor, const Flow& flow, const Operands& sources
       received_[actor] += actor_for(source.owner) != actor ? flow.span.length : 0;
     }
   }
+  leg.is_used = true;
   if (actor != me_ && steps_ == Steps::own) {
     return;
   }
@@ -173,6 +191,7 @@ void Courier::write(Leg& leg) {
     program_.limit(moves[i].limit);
     program_.move(moves[i].span, moves[i].sources, moves[i].destinations);
   }
+  program_.limit({});
   // Packets carry their own flags.
   if (leg.crosses && medium_.scratch != Buffer::packets) {
     program_.barrier(members_, ++phase_);

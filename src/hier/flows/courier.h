@@ -49,6 +49,8 @@ public:
   /// Scratch among the sources must be ready for its owner, and so it is among the destinations
   /// afterwards.
   void carry(const std::vector<Flow>& flows);
+  /// The same before a route's messages. The last leg waits to share a launch with the next carry.
+  void carry_in(const std::vector<Flow>& flows);
   /// Makes the scratch safe for the channel's next tile.
   void clear_way();
 
@@ -68,6 +70,7 @@ private:
   };
   struct Leg {
     std::map<int, std::vector<Move>> moves; ///< By actor.
+    bool is_used = false;                   ///< By any actor.
     bool crosses = false;                   ///< Another rank goes on from where this leg ends.
   };
   /// A source and a span's start, for the actor that reads them.
@@ -77,7 +80,8 @@ private:
   [[nodiscard]] int actor_for(int rank) const { return team_.actors[team_.actor_of[rank]]; }
   [[nodiscard]] bool reaches(int hub, const Operand& block, const Flow& flow) const;
   Operand slot(int writer, int reader, Span span);
-  Operands bring(const Flow& flow, Parked& parked, std::array<Leg, 3>& legs);
+  std::array<Leg, 3> legs_for(const std::vector<Flow>& flows);
+  Operands bring(const Flow& flow, std::array<Leg, 3>& legs);
   void deliver(const Flow& flow, const Operands& sources, std::array<Leg, 3>& legs);
   void add(Leg& leg, int actor, const Flow& flow, const Operands& sources, Operand destination);
   [[nodiscard]] std::vector<Move> moves_to_write(Leg& leg) const;
@@ -90,6 +94,8 @@ private:
   int me_;
   Steps steps_;
   int phase_ = 0;
+  Parked parked_;
+  Leg put_off_;                                      ///< By carry_in.
   std::map<Buffer, std::vector<uint64_t>> reserved_; ///< By local rank.
   std::vector<uint64_t> received_;
 };

@@ -43,7 +43,7 @@ void write_in_rank_order(const FlowJob& job) {
     program.limit({Limit::none});
     program.receive(all, before[lane], job.peer(group - 1));
   }
-  job.courier.carry(in);
+  job.courier.carry_in(in);
   program.limit({Limit::none});
   if (lane < job.lanes && group != last) {
     program.send(all, through[lane], job.peer(group + 1));

@@ -53,7 +53,9 @@ double estimate(const Demand& demand, const Census& census, double senders, cons
   // A launch takes about a hundred blocks.
   const double staging = machine.pcie.time(census.blocks * tile / census.lanes) +
                          census.blocks / 100 * machine.pcie.latency;
+  const double further_lanes = (census.lanes - 1) * machine.message;
   return demand.hops * (machine.network.latency + wire / demand.messages) + 2 * staging +
+         further_lanes +
          static_cast<double>(tiling.tiles()) *
              std::max({wire, posting + machine.pcie.latency, staging});
 }
@@ -153,9 +155,7 @@ bool FlowPlanner::can_serve(const Order& order, int node) const {
   if (algorithm.actors == Actors::one || actors == 1) {
     return algorithm.actors == Actors::one && actors == 1;
   }
-  // A kernel that waits for another on a time-sliced GPU stalls for whole slices.
-  if (choice.fused() ? gpus.time_sliced && !choice.delegates
-                     : algorithm.scratch == Buffer::packets) {
+  if (!choice.fused() && algorithm.scratch == Buffer::packets) {
     return false;
   }
   // Copies are written straight from their sources, and need no reads.
@@ -178,7 +178,7 @@ std::vector<TileBounds> FlowPlanner::node_bounds(const Order& order) const {
   };
   if (!choice.fused()) {
     const bool one_channel = taken == 0 || (facts.in_place && shape.outgrows_first_block);
-    const int channels = one_channel ? 1 : kSteppedChannels;
+    const int channels = one_channel ? 1 : choice.stepped_channels(gpus);
     if (choice.uses_kernels()) {
       return {within(capacity(Buffer::device_scratch), channels)};
     }
@@ -207,7 +207,7 @@ std::vector<Choice> FlowPlanner::candidates(int node, const NodeGpus& gpus, Call
       // A long call that needs no scratch is one wave, which may then have the whole GPU.
       const bool is_one_wave =
           shape.reduces() ? choice.reads_peers() : choice.direct() && algorithm.lanes == 1;
-      choice.stepped = facts.in_background || facts.packs ||
+      choice.stepped = !gpus.lets_kernels_wait(facts.in_background, delegates) || facts.packs ||
                        (facts.in_place && shape.outgrows_first_block) ||
                        (is_one_wave && shape.volume(hierarchy_.ranks()) > kShortCallBytes);
       if (!choice.spans_nodes() && algorithm.lanes == kLanePerRank) {
@@ -312,10 +312,12 @@ FlowPlanner::Draft FlowPlanner::write(const Order& order, int rank, Tiling tilin
   }
 
   const Buffer scratch = choice.node->scratch;
+  // A copy within a time-sliced GPU takes a context switch, and one by way of the host does not.
+  const bool avoids_switch = gpus.time_sliced && !choice.uses_kernels();
   const Medium medium{.scratch = scratch,
                       .direct = choice.direct(),
                       .reads_peers = choice.reads_peers(),
-                      .outputs_last = (facts.packs && !choice.maps_buffers()) ||
+                      .outputs_last = avoids_switch || (facts.packs && !choice.maps_buffers()) ||
                                       (facts.in_place && shape.overwrites_inputs()),
                       .one_at_a_time = scratch == Buffer::device_scratch && gpus.uses_pcie()};
   ProgramBuilder program(me);
