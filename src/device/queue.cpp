@@ -33,8 +33,10 @@ CUstream Queue::stream_behind_default() {
 }
 
 void Queue::launch(kernels::LaunchWriter& writer, bool follows_default_stream) {
-  start(writer.kernel(), writer.blocks(), writer.threads(), &writer.launch(), writer.launch_bytes(),
-        writer.launch().header.ending, follows_default_stream ? stream_behind_default() : stream_);
+  const size_t kernel = writer.kernel();
+  start(kernel, writer.blocks(), writer.threads_for(kernel), &writer.launch(),
+        writer.launch_bytes(), writer.launch().header.ending,
+        follows_default_stream ? stream_behind_default() : stream_);
 }
 
 void Queue::start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <type_traits>
 
 namespace collgpu::kernels {
@@ -131,8 +130,8 @@ size_t LaunchWriter::kernel() const {
                              kKernels.begin());
 }
 
-unsigned LaunchWriter::threads() const {
-  const unsigned for_edges = kKernels[kernel()].shifts ? 1 : 0;
+unsigned LaunchWriter::threads_for(size_t kernel) const {
+  const unsigned for_edges = kKernels[kernel].shifts ? 1 : 0;
   return std::min((warps_ + for_edges) * kWarp, kMaxThreads);
 }
 

@@ -44,7 +44,7 @@ public:
   /// An index into kernel_names().
   [[nodiscard]] size_t kernel() const;
   [[nodiscard]] unsigned blocks() const { return blocks_; }
-  [[nodiscard]] unsigned threads() const;
+  [[nodiscard]] unsigned threads_for(size_t kernel) const;
 
 private:
   static constexpr unsigned kClosed = Launch::kCapacity;
