@@ -126,6 +126,24 @@ TEST(Mpi, APendingSendProgressesDuringTheCall) {
   MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+TEST(Mpi, AVectorCollectiveLeavesSpareRoomAlone) {
+  constexpr int kRoom = 300'000;
+  const auto sent = [](int from) { return from % 2 == 0 ? 5 + from : kRoom / 3; };
+  const std::vector rooms(size_of(), kRoom);
+  std::vector<int> starts;
+  std::vector expected(size_t{kRoom} * size_of(), -1);
+  for (int from = 0; from < size_of(); ++from) {
+    starts.push_back(from * kRoom);
+    std::fill_n(&expected[starts.back()], rank_in() == 0 ? sent(from) : 0, from);
+  }
+  const Buffer send(std::vector(kRoom, rank_in()));
+  const Buffer receive(std::vector(expected.size(), -1));
+  expect_sum({});
+  MPI_Gatherv(send.data(), sent(rank_in()), MPI_INT, receive.data(), rooms.data(), starts.data(),
+              MPI_INT, 0, MPI_COMM_WORLD);
+  EXPECT_TRUE(same(receive.read(), expected));
+}
+
 /// Even ranks send `bytes`, and odd ones a few.
 void expect_spare_room_left_alone(int bytes, int room) {
   SCOPED_TRACE(testing::Message() << bytes << " bytes for " << room);
@@ -152,7 +170,7 @@ void expect_spare_room_left_alone(int bytes, int room) {
   EXPECT_TRUE(same(receive.read(), expected));
 }
 
-TEST(Mpi, AVectorCollectiveLeavesSpareRoomAlone) {
+TEST(Mpi, SpareRoomIsLeftAloneWhereverTheLastTileEnds) {
   expect_spare_room_left_alone(40, 100);
   expect_spare_room_left_alone(400'001, 1'200'000);
   // Between nodes of two ranks, this is a tile. Its message does not tell whether more will come.

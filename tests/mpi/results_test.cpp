@@ -140,7 +140,7 @@ TEST(Results, AlignmentsThatDifferBetweenRanksAndBuffers) {
   }
 }
 
-TEST(Results, BytesAtEveryPairOfOffsets) {
+TEST(Results, BytesAtMixedOffsets) {
   for (size_t pair = 0; pair < size_t{16} * 16; pair += 7) {
     const size_t count = pair % 3 == 0 ? 1 + pair / 4 : pair % 3 == 1 ? 2040 + pair : 40'000 + pair;
     const Shape shape{.count = count,
@@ -153,7 +153,7 @@ TEST(Results, BytesAtEveryPairOfOffsets) {
   }
 }
 
-// The emulator and compute-sanitizer catch a vector that is loaded from beyond it.
+// The emulator catches a vector that is loaded from beyond it.
 TEST(Results, BytesUpToTheEndOfTheAllocation) {
   if (usual_memory() != Memory::host) {
     gpu();

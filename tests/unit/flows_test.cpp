@@ -91,9 +91,10 @@ private:
         const Choice choice = choice_of(node);
         plans.push_back(
             {planner.plan(choice, rank, gpus[node], facts, shapes[node]), choice.uses_kernels()});
+        const bool would_stall =
+            facts.in_background || (gpus[node].time_sliced && !choice.delegates);
         ASSERT_FALSE(plans.back().plan.fused &&
-                     (!gpus[node].lets_kernels_wait(facts.in_background, choice.delegates) ||
-                      !engine::fits_kernel(plans.back().plan.programs[0])));
+                     (would_stall || !engine::fits_kernel(plans.back().plan.programs[0])));
         rows.insert({choice.node, choice.route});
       }
       CallModel seen = model;
