@@ -15,7 +15,7 @@ class Crowding {
 public:
   static constexpr uint64_t kMostBytes = 64 << 10;
 
-  /// For a short call that ran kernels.
+  /// For a short call on device buffers that made no detour.
   void note_call(Clock::duration taken) { lost_ += std::max(taken, kUsualTime) - kUsualTime; }
 
   [[nodiscard]] bool wants_probe() const { return detours_ == 0 && lost_ >= patience_; }

@@ -67,8 +67,8 @@ struct Doorbell {
 /// How a kernel tells the host that it is done.
 struct Ending {
   uint64_t doorbell;
-  uint64_t counter; ///< Of finished blocks, in device memory. Zero between launches. One block
-                    ///< needs none.
+  /// Of finished blocks, in device memory. Zero between launches. One block needs none.
+  uint64_t counter;
   uint32_t ticket;
   /// The results are in this GPU's own memory, where its L2 cache shows them to every reader. That
   /// saves a fence at system scope, which takes most of a microsecond.
@@ -101,8 +101,9 @@ struct Launch {
 };
 
 /// The kernels differ in their accesses (see access.h), in whether they know packets, and in
-/// whether they reduce numbers or pairs. A launch takes the first that suits it. X(name, type of an
-/// access, packets, pairs)
+/// whether they reduce numbers or pairs. A launch takes the first that suits it.
+///
+/// X(name, type of an access, packets, pairs)
 #define COLLGPU_KERNELS(X)                                                                         \
   X(collgpu_plain_16, Vector, false, false)                                                        \
   X(collgpu_plain_8, uint64_t, false, false)                                                       \
