@@ -38,7 +38,9 @@ libengine_a_SOURCES = \
   src/engine/control_block.cpp src/engine/control_block.h \
   src/engine/crowding.cpp src/engine/crowding.h \
   src/engine/deadline.h \
+  src/engine/default_streams.cpp src/engine/default_streams.h \
   src/engine/device_scratch.cpp src/engine/device_scratch.h \
+  src/engine/early_launch.cpp src/engine/early_launch.h \
   src/engine/environment.h \
   src/engine/executor.cpp src/engine/executor.h \
   src/engine/export_table.cpp src/engine/export_table.h \
@@ -48,7 +50,6 @@ libengine_a_SOURCES = \
   src/engine/holdings.h \
   src/engine/importer.cpp src/engine/importer.h \
   src/engine/lowering.cpp src/engine/lowering.h \
-  src/engine/marks.cpp src/engine/marks.h \
   src/engine/mover.cpp src/engine/mover.h \
   src/engine/narration.cpp src/engine/narration.h \
   src/engine/network.cpp src/engine/network.h \
@@ -58,6 +59,7 @@ libengine_a_SOURCES = \
   src/engine/ragged_call.cpp src/engine/ragged_call.h \
   src/engine/segment.cpp src/engine/segment.h \
   src/engine/set_up.cpp src/engine/set_up.h \
+  src/engine/sharing.cpp src/engine/sharing.h \
   src/engine/site.cpp src/engine/site.h \
   src/engine/staging.cpp src/engine/staging.h \
   src/engine/tags.cpp src/engine/tags.h \
@@ -85,6 +87,7 @@ libengine_a_SOURCES = \
   src/hier/network/tree.cpp \
   src/hier/node/gpu_ring.cpp \
   src/hier/node/one_shot.cpp \
+  src/hier/node/relay.cpp \
   src/hier/node/through_host.cpp \
   src/hier/node/two_shot.cpp \
   src/hier/plan.h \

@@ -24,7 +24,7 @@ int BlockingCalls::call(const collgpu_call& arguments) {
   }
   Path path{"stock", ""};
   const int status = route(arguments, reading, is_awake, &path);
-  report->add(name_of(arguments.kind, collgpu_blocking), std::move(path), reading.own_bytes(),
+  report->add(name_of(arguments.kind, collgpu_blocking), std::move(path), reading.call.own_bytes(),
               PMPI_Wtime() - start);
   return status;
 }
@@ -62,7 +62,8 @@ int BlockingCalls::route(const collgpu_call& arguments, Reading& reading, bool h
 
 int BlockingCalls::run_on_engine(const Reading& reading, Path* path) {
   try {
-    const std::shared_ptr<const engine::Recipe> recipe = track_.run(reading);
+    const std::shared_ptr<const engine::Recipe> recipe =
+        reading.with_padding([&](const engine::Call& call) { return track_.engine().run(call); });
     if (path != nullptr) {
       *path = path_of(recipe.get());
     }
@@ -76,12 +77,13 @@ int BlockingCalls::run_on_engine(const Reading& reading, Path* path) {
   }
 }
 
-int BlockingCalls::stage(const collgpu_call& arguments, Reading& reading) {
+int BlockingCalls::stage(const collgpu_call& arguments, const Reading& reading) {
   engine::Process& process = runtime_.process();
   const engine::Waiter waiter(process.environment());
   const StagedCall staged(process, arguments, collgpu_blocking, reading);
   try {
-    staged.copy_in(engine::mark_default_streams(reading.call, process.gpus()), waiter);
+    engine::DefaultStreams default_streams(engine::find_gpus(reading.call, process.gpus()));
+    staged.copy_in(default_streams, waiter);
   } catch (const std::exception&) {
     const int error = explain_failure(reading);
     if (errors_are_fatal()) {

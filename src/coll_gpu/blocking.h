@@ -24,7 +24,7 @@ private:
   /// Describes the path taken unless `path` is null.
   int route(const collgpu_call& arguments, Reading& reading, bool has_layouts, Path* path);
   int run_on_engine(const Reading& reading, Path* path);
-  int stage(const collgpu_call& arguments, Reading& reading);
+  int stage(const collgpu_call& arguments, const Reading& reading);
   int pass_on(const collgpu_call& arguments);
   /// Gives the error of the exception that is being handled.
   [[nodiscard]] static int explain_failure(const Reading& reading);

@@ -12,8 +12,8 @@ int NonblockingCalls::call(const collgpu_call& arguments, MPI_Request* handle) {
       !reading.needs_staging(collgpu_nonblocking) && !(reading.suits_engine() && is_awake) &&
       !(vote_is_due && track_.is_dormant())) {
     if (Report* report = runtime_.report()) {
-      report->add(name_of(arguments.kind, collgpu_nonblocking), {"stock", ""}, reading.own_bytes(),
-                  0);
+      report->add(name_of(arguments.kind, collgpu_nonblocking), {"stock", ""},
+                  reading.call.own_bytes(), 0);
     }
     return stock_.make_request(arguments, collgpu_nonblocking, handle);
   }
@@ -28,6 +28,7 @@ int NonblockingCalls::call(const collgpu_call& arguments, MPI_Request* handle) {
     serve(*request, vote_is_due);
     return request;
   });
+  request->return_to_application();
   return MPI_SUCCESS;
 }
 

@@ -31,13 +31,13 @@ int PersistentCalls::init(const collgpu_call& arguments, MPI_Request* handle) {
 }
 
 PersistentCalls::SideTrack* PersistentCalls::find_side_track(const Reading& reading) {
-  constexpr uint64_t kMostBytes = 64 << 10;
+  constexpr uint64_t kMostBytes = engine::Communicator::kShortRequestBytes;
   if (!track_.engine().spans_nodes() ||
       reading.common_bytes(stock_.membership().size) > kMostBytes) {
     return nullptr;
   }
   // In a ragged call, only some ranks may know that it is long.
-  unsigned unfit = reading.call.shape.ragged && reading.own_bytes() > kMostBytes ? ~0U : 0;
+  unsigned unfit = reading.call.shape.ragged && reading.call.own_bytes() > kMostBytes ? ~0U : 0;
   for (size_t i = 0; i < side_tracks_.size(); ++i) {
     unfit |= side_tracks_[i] && !side_tracks_[i]->user.expired() ? 1U << i : 0;
   }
@@ -47,11 +47,8 @@ PersistentCalls::SideTrack* PersistentCalls::find_side_track(const Reading& read
   }
   std::unique_ptr<SideTrack>& side = side_tracks_[first_fit];
   if (!side) {
-    // With kernels it would take the device scratch from long calls that run beside it.
-    Wishes wishes = wishes_;
-    wishes.without_kernels = true;
     side.reset(
-        new SideTrack{{runtime_.process(), stock_, collgpu_persistent, wishes, track_.alarm()}});
+        new SideTrack{{runtime_.process(), stock_, collgpu_persistent, wishes_, track_.alarm()}});
   }
   return side->track.wake(reading) ? side.get() : nullptr;
 }
@@ -75,7 +72,7 @@ void PersistentCalls::start_staged(Request& request) {
                       });
                       request.finish();
                     });
-  background.progress();
+  background.set_going(0);
 }
 
 void PersistentCalls::start_on_engine(Request& request, uint64_t number) {

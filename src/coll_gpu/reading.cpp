@@ -143,17 +143,6 @@ bool Reading::needs_copy_of_input(collgpu_form form) const {
          std::any_of(blocks.begin(), blocks.end(), [](auto& block) { return block.bytes == 0; });
 }
 
-uint64_t Reading::own_bytes() const {
-  const auto total = [](const engine::Side& side) {
-    uint64_t bytes = 0;
-    for (int index = 0; index < side.blocks; ++index) {
-      bytes += side[index].bytes;
-    }
-    return bytes;
-  };
-  return std::max(total(call.input), total(call.output));
-}
-
 engine::Call Reading::padded() const {
   const uint64_t size = kernels::size_of(call.reduction.type);
   const auto pad = [&](uint64_t& bytes) {

@@ -35,11 +35,10 @@ struct Reading {
   [[nodiscard]] bool needs_staging(collgpu_form form) const {
     return call.has_device_buffer() || needs_copy_of_input(form);
   }
-  /// For the report: of this rank's larger buffer.
-  [[nodiscard]] uint64_t own_bytes() const;
-  /// The call, with the padding of a pair type counted as data.
-  [[nodiscard]] engine::Call padded() const;
-  [[nodiscard]] bool needs_padding() const { return gap_in(call.reduction.type).bytes != 0; }
+  /// Gives `work` the call, with the padding of a pair type counted as data.
+  template <class Work> auto with_padding(Work work) const {
+    return gap_in(call.reduction.type).bytes != 0 ? work(padded()) : work(call);
+  }
 
   collgpu_kind kind;
   engine::Call call;
@@ -50,6 +49,9 @@ struct Reading {
   /// Of the arguments' arrays. With none, even the datatype may be invalid.
   int send_entries = 0;
   int receive_entries = 0;
+
+private:
+  [[nodiscard]] engine::Call padded() const;
 };
 
 } // namespace collgpu::component

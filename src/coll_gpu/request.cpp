@@ -21,7 +21,21 @@ void Request::begin() {
   range_.emplace([&] { return name_of(reading_.kind, form_); });
   watch_ = runtime_.watch(stock_.membership().comm, reading_.kind, form_);
   start_time_ = runtime_.report() != nullptr ? PMPI_Wtime() : 0;
-  attempt([&] { marks_ = engine::mark_default_streams(reading_.call, runtime_.process().gpus()); });
+  default_streams_.reset();
+  attempt([&] {
+    engine::Call& call = reading_.call;
+    const engine::CallGpus gpus = engine::find_gpus(call, runtime_.process().gpus());
+    // Memory without a context is tied to this thread's, since other threads may go on with it.
+    call.input.lowest.context = gpus[0] ? gpus[0]->context() : nullptr;
+    call.output.lowest.context = gpus[1] ? gpus[1]->context() : nullptr;
+    default_streams_.emplace(gpus);
+  });
+}
+
+void Request::return_to_application() {
+  if (default_streams_) {
+    default_streams_->mark();
+  }
 }
 
 void Request::start() {
@@ -29,16 +43,15 @@ void Request::start() {
   attempt([&] { reading_ = Reading(arguments_.get(), stock_.membership(), Detail::layouts); });
   begin();
   on_start();
+  return_to_application();
 }
 
 void Request::run_on_engine(bool has_met) {
   const bool is_done = attempt([&] {
     runtime_.process().background().enlist_helper();
-    track_.engine().await(marks_);
-    if (!has_met) {
-      track_.engine().meet();
-    }
-    recipe_ = track_.run(reading_);
+    recipe_ = reading_.with_padding([&](const engine::Call& call) {
+      return track_.engine().run_request(call, *default_streams_, has_met);
+    });
   });
   if (is_done) {
     return;
@@ -58,7 +71,7 @@ void Request::stage(const char* reason) {
 }
 
 void Request::copy_in() {
-  if (!attempt([&] { staged_->copy_in(marks_, waiter_); })) {
+  if (!attempt([&] { staged_->copy_in(*default_streams_, waiter_); })) {
     const engine::Background::WithinMpi scope(runtime_.process().background());
     explain_failure();
     track_.alarm().raise_until_heard(error_, waiter_);
@@ -99,7 +112,9 @@ void Request::explain_failure() {
 void Request::complete() {
   watch_.reset();
   range_.reset();
-  marks_.clear();
+  if (default_streams_ && default_streams_->are_marked()) { // Or else its start has yet to return.
+    default_streams_.reset();
+  }
   if (failure_) {
     explain_failure();
   } else if (Report* report = runtime_.report()) {
@@ -107,7 +122,7 @@ void Request::complete() {
                 staged_          ? Path{"staged", reason_to_stage_}
                 : stock_request_ ? Path{"stock", ""}
                                  : path_of(recipe_.get()),
-                reading_.own_bytes(), PMPI_Wtime() - start_time_);
+                reading_.call.own_bytes(), PMPI_Wtime() - start_time_);
   }
   const int status = failure_ ? error_ : stock_status_;
   failure_ = nullptr;

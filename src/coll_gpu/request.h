@@ -22,8 +22,9 @@ public:
 
   // On the application's thread.
 
-  /// Notes the state of the application's GPU work.
+  /// Around all that the call which starts it does for it.
   void begin();
+  void return_to_application();
   /// For MPI_Start. `on_start` must see to it that `finish` is called.
   void start();
   std::function<void()> on_start;
@@ -85,7 +86,7 @@ private:
 
   Watchdog::Watch watch_;
   std::optional<device::Range> range_;
-  std::vector<device::Mark> marks_;
+  std::optional<engine::DefaultStreams> default_streams_;
   std::shared_ptr<const engine::Recipe> recipe_;
   std::optional<StagedCall> staged_;
   const char* reason_to_stage_ = nullptr;
@@ -104,7 +105,8 @@ public:
   /// `work` gives the request that it has served. That is finished only after the turn, since it
   /// may be all that keeps this alive.
   template <class Work> void take(Runtime& runtime, const Reading& reading, Work work) {
-    const uint64_t bytes = are_over() && reading.call.has_device_buffer() ? reading.own_bytes() : 0;
+    const uint64_t bytes =
+        are_over() && reading.call.has_device_buffer() ? reading.call.own_bytes() : 0;
     runtime.add_task([this, ticket = issued_++] { return served_ == ticket; },
                      [this, work] {
                        Request& request = *work();

@@ -44,8 +44,9 @@ StagedCall::StagedCall(engine::Process& process, const collgpu_call& arguments, 
   }
 }
 
-void StagedCall::copy_in(std::span<const device::Mark> marks, const engine::Waiter& waiter) const {
-  engine::wait_for(marks, waiter);
+void StagedCall::copy_in(engine::DefaultStreams& default_streams,
+                         const engine::Waiter& waiter) const {
+  default_streams.drain(waiter);
   const auto& holder = !send_ && reading_.input_in_receive_buffer ? receive_ : send_;
   if (holder) {
     holder->copy(reading_.call.input, Direction::from_block, process_, waiter);

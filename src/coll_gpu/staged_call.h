@@ -2,7 +2,7 @@
 #pragma once
 
 #include "coll_gpu/reading.h"
-#include "engine/marks.h"
+#include "engine/default_streams.h"
 #include "engine/staging.h"
 
 #include <cstdlib>
@@ -18,8 +18,8 @@ public:
   StagedCall& operator=(const StagedCall&) = delete;
 
   [[nodiscard]] const collgpu_call& on_host() const { return on_host_; }
-  /// Once the work before `marks` is complete.
-  void copy_in(std::span<const device::Mark> marks, const engine::Waiter& waiter) const;
+  /// Once the default streams are drained.
+  void copy_in(engine::DefaultStreams& default_streams, const engine::Waiter& waiter) const;
   void copy_out(const engine::Waiter& waiter) const;
 
 private:

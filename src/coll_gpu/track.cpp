@@ -108,17 +108,13 @@ bool Track::wake(const Reading& reading) {
     StockBootstrap bootstrap(stock_, now);
     if (std::optional<engine::Connections> connections = engine::set_up(
             process_, bootstrap, wishes_.algorithm, reading.call.device_buffer(), now)) {
-      connections->runs_kernels = !wishes_.without_kernels;
+
       engine_ = std::make_unique<engine::Communicator>(
           process_, std::move(*connections), waiter(form_ != collgpu_blocking), alarm_.error());
       mode_ = Mode::awake;
     }
   }
   return is_awake();
-}
-
-std::shared_ptr<const engine::Recipe> Track::run(const Reading& reading) {
-  return reading.needs_padding() ? engine_->run(reading.padded()) : engine_->run(reading.call);
 }
 
 Path path_of(const engine::Recipe* recipe) {

@@ -13,7 +13,6 @@ namespace collgpu::component {
 struct Wishes {
   hier::Forced algorithm;
   bool serve_host_buffers;
-  bool without_kernels = false;
 };
 
 /// All ranks must take the engine or none, yet each knows only its own buffers. So a track starts
@@ -44,9 +43,8 @@ public:
   /// Collective, likewise: the bits that any rank has set.
   unsigned union_of(unsigned mine);
 
-  /// These need it awake.
+  /// It must be awake.
   engine::Communicator& engine() { return *engine_; }
-  std::shared_ptr<const engine::Recipe> run(const Reading& reading);
 
 private:
   enum class Mode { dormant, awake, refused };

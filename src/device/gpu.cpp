@@ -35,6 +35,7 @@ Gpu::Gpu(CUcontext context) : context_(context) {
   COLLGPU_CUDA(cuDeviceGetAttribute, &cache_bytes_, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device);
   COLLGPU_CUDA(cuDeviceGetPCIBusId, bus_id_.data(), static_cast<int>(bus_id_.size()), device);
   std::memcpy(uuid_.data(), &uuid, sizeof uuid);
+  key_ = static_cast<uint32_t>(std::hash<std::string_view>{}({uuid_.data(), uuid_.size()})) | 1;
   block_capacity_ = multiprocessors * static_cast<int>(kernels::kBlocksPerMultiprocessor);
 
   // Drivers before CUDA 12.3 do not know the attribute. Assuming no MPS is slower but safe.
@@ -83,6 +84,18 @@ void Gpu::load_kernels() {
     COLLGPU_CUDA(cuModuleGetFunction, &loaded.emplace_back(), module, name);
   }
   kernels_ = std::move(loaded);
+}
+
+bool Gpu::try_to_load_kernels() {
+  const std::scoped_lock lock(mutex_);
+  try {
+    if (!lacks_kernels_) {
+      load_kernels();
+    }
+  } catch (const std::runtime_error&) {
+    lacks_kernels_ = true;
+  }
+  return !kernels_.empty();
 }
 
 uint64_t Gpu::allocate(size_t bytes) {

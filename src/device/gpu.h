@@ -41,6 +41,8 @@ public:
   [[nodiscard]] bool alive() const;
   [[nodiscard]] CUcontext context() const { return context_; }
   [[nodiscard]] const Uuid& uuid() const { return uuid_; }
+  /// A hash of that. Never zero.
+  [[nodiscard]] uint32_t key() const { return key_; }
   [[nodiscard]] const BusId& bus_id() const { return bus_id_; }
   [[nodiscard]] bool under_mps() const { return under_mps_; }
   /// Blocks of our kernels that fit on the GPU at once.
@@ -51,6 +53,8 @@ public:
 
   /// Loads all the kernels, unless they are: lazy loading could wait for a spinning peer.
   void load_kernels();
+  /// The same for a caller that can do without. After a failure it does not try again.
+  bool try_to_load_kernels();
   [[nodiscard]] CUfunction kernel(size_t index) const { return kernels_[index]; }
 
   uint64_t allocate(size_t bytes);
@@ -69,12 +73,14 @@ public:
 private:
   CUcontext context_;
   Uuid uuid_{};
+  uint32_t key_ = 0;
   BusId bus_id_{};
   bool under_mps_ = false;
   int block_capacity_ = 0;
   int cache_bytes_ = 0;
   Pointer sentinel_; ///< An allocation of ours that only the context's end can free.
   std::vector<CUfunction> kernels_;
+  bool lacks_kernels_ = false;
   std::recursive_mutex mutex_;
   std::map<int, std::unique_ptr<Queue>> queues_;
   std::vector<std::function<void()>> releases_;

@@ -10,47 +10,51 @@ bool stream_idle(CUstream stream) {
 }
 
 Queue::Queue(Gpu& gpu)
-    : gpu_(gpu), stream_(gpu.create_stream()),
-      doorbell_(new(gpu.allocate_pinned(sizeof(kernels::Doorbell)))
-                    kernels::Doorbell{.done = kFirstTicket, .give_up = 0}) {}
+    : gpu_(gpu), own_stream_(gpu.create_stream()), stream_(own_stream_),
+      doorbell_(new(gpu.allocate_pinned(sizeof(kernels::Doorbell))) kernels::Doorbell{}) {
+  doorbell_->done = kFirstTicket;
+}
 
 // A launch on the default stream itself is 0.7 us faster than one behind an event. But it loses our
 // priority, and so waits for all the blocks of a kernel on any other stream. So after one that was
 // slow, the next few thousand go behind an event.
-CUstream Queue::stream_behind_default() {
-  if (is_running()) { // Kernels share the counter and the doorbell, so they must not overtake.
-    return last_stream_;
+void Queue::follow_default_stream() {
+  // Work that is under way must not be overtaken.
+  if (stream_ == CU_STREAM_LEGACY || (wary_launches_ == 0 && !copying_ && !is_running())) {
+    stream_ = CU_STREAM_LEGACY;
+    return;
   }
-  if (wary_launches_ == 0) {
-    return CU_STREAM_LEGACY;
-  }
-  --wary_launches_;
+  wary_launches_ -= wary_launches_ != 0 ? 1 : 0;
   const ContextScope scope(gpu_.context());
   event_ = event_ != nullptr ? event_ : gpu_.create_event();
   COLLGPU_CUDA(cuEventRecord, event_, CU_STREAM_LEGACY);
   COLLGPU_CUDA(cuStreamWaitEvent, stream_, event_, 0);
-  return stream_;
 }
 
-void Queue::launch(kernels::LaunchWriter& writer, bool follows_default_stream) {
+void Queue::launch(kernels::LaunchWriter& writer) {
   const size_t kernel = writer.kernel();
   start(kernel, writer.blocks(), writer.threads_for(kernel), &writer.launch(),
-        writer.launch_bytes(), writer.launch().header.ending,
-        follows_default_stream ? stream_behind_default() : stream_);
+        writer.launch_bytes(), writer.launch().header.ending);
+}
+
+void Queue::set_gate(kernels::Gate gate) {
+  if (gate == kernels::Gate::closed) {
+    doorbell_->turned_back = 0;
+  }
+  std::atomic_ref(doorbell_->gate).store(gate, std::memory_order_release);
 }
 
 void Queue::start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes,
-                  kernels::Ending& ending, CUstream stream) {
+                  kernels::Ending& ending) {
   const ContextScope scope(gpu_.context());
   ending.doorbell = as_address(doorbell_);
   ending.ticket = ticket_ + 1;
   std::array<void*, 5> arguments{CU_LAUNCH_PARAM_BUFFER_POINTER, argument,
                                  CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
-  COLLGPU_CUDA(cuLaunchKernel, gpu_.kernel(kernel), blocks, 1, 1, threads, 1, 1, 0, stream, nullptr,
-               arguments.data());
+  COLLGPU_CUDA(cuLaunchKernel, gpu_.kernel(kernel), blocks, 1, 1, threads, 1, 1, 0, stream_,
+               nullptr, arguments.data());
   ++ticket_;
   polls_ = 0;
-  last_stream_ = stream;
 }
 
 void Queue::prepare_to_pack(bool lists_runs) {
@@ -73,8 +77,7 @@ uint64_t Queue::upload(std::span<const kernels::Run> runs) {
 void Queue::pack(kernels::Packs& packs, unsigned blocks) {
   packs.ending = {.doorbell = 0, .counter = pack_counter_, .ticket = 0, .results_are_local = false};
   start(kernels::pack_kernel(), blocks, kernels::kPackThreads, &packs,
-        offsetof(kernels::Packs, packs) + packs.count * sizeof(kernels::Pack), packs.ending,
-        stream_);
+        offsetof(kernels::Packs, packs) + packs.count * sizeof(kernels::Pack), packs.ending);
 }
 
 void Queue::copy(uint64_t to, uint64_t from, Rectangle shape) {
@@ -119,11 +122,15 @@ bool Queue::done() {
   const bool running = is_running();
   constexpr unsigned kPollsPerQuery = 1U << 14;
   if (copying_ || (running && ++polls_ % kPollsPerQuery == 0)) {
-    wary_launches_ = running && last_stream_ == CU_STREAM_LEGACY ? kWaryLaunches : wary_launches_;
+    wary_launches_ = running && stream_ == CU_STREAM_LEGACY ? kWaryLaunches : wary_launches_;
     const ContextScope scope(gpu_.context());
-    copying_ = !stream_idle(stream_) && copying_;
+    copying_ = !stream_idle(copying_ ? stream_ : own_stream_) && copying_;
   }
-  return !copying_ && !running;
+  if (copying_ || running) {
+    return false;
+  }
+  stream_ = own_stream_;
+  return true;
 }
 
 void Queue::give_up() { std::atomic_ref(doorbell_->give_up).store(1); }

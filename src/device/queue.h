@@ -29,8 +29,14 @@ public:
 
   [[nodiscard]] Gpu& gpu() const { return gpu_; }
 
-  /// Launches that follow the default stream must not be under way together with other work.
-  void launch(kernels::LaunchWriter& writer, bool follows_default_stream = false);
+  /// What is started from now until the queue is seen to be done comes after the default stream's
+  /// work so far.
+  void follow_default_stream();
+  void launch(kernels::LaunchWriter& writer);
+  /// For a kernel that has a gate. It must be the queue's only work, and find the gate closed.
+  void set_gate(kernels::Gate gate);
+  /// Once that kernel is done.
+  [[nodiscard]] bool has_passed_gate() const { return doorbell_->turned_back == 0; }
   /// Takes all the device memory that `pack` needs.
   void prepare_to_pack(bool lists_runs);
   /// Gives their address on the GPU, which holds until the next upload.
@@ -59,12 +65,13 @@ private:
   [[nodiscard]] bool is_running() const {
     return std::atomic_ref(doorbell_->done).load(std::memory_order_acquire) != ticket_;
   }
-  CUstream stream_behind_default();
+
   void start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes,
-             kernels::Ending& ending, CUstream stream);
+             kernels::Ending& ending);
 
   Gpu& gpu_;
-  CUstream stream_;
+  CUstream own_stream_;
+  CUstream stream_; ///< That, or the default stream.
   kernels::Doorbell* doorbell_;
   CUevent event_ = nullptr;
   std::byte* bounce_ = nullptr;
@@ -74,7 +81,7 @@ private:
   uint32_t ticket_ = kFirstTicket;
   unsigned polls_ = 0;
   unsigned wary_launches_ = 0;
-  CUstream last_stream_ = nullptr;
+
   bool copying_ = false;
 };
 

@@ -28,10 +28,10 @@ void Background::add(Condition may_start, std::function<void()> work) {
   added_.notify_one();
 }
 
-void Background::progress() {
+void Background::attend(Driver driver) {
   if (unfinished_.load(std::memory_order_relaxed) != 0) {
     polled_.store(true, std::memory_order_relaxed);
-    drive(true);
+    drive(driver);
   }
 }
 
@@ -44,7 +44,7 @@ void Background::set_going(uint64_t device_bytes) {
   const Deadline deadline(std::chrono::microseconds{patience});
   const uint64_t before = under_way_;
   do {
-    progress();
+    attend(Driver::start);
   } while (device_bytes != 0 && under_way_ == before && unfinished_ != 0 && !deadline.passed());
   if (device_bytes >= kLongBytes && (under_way_ == before || has_more_steps_)) {
     polled_.store(false, std::memory_order_relaxed);
@@ -64,17 +64,17 @@ void Background::enlist_helper() {
 }
 
 // A task may call MPI, whose progress comes back here, so a busy driver is never waited for.
-void Background::drive(bool within_mpi) noexcept {
+void Background::drive(Driver driver) noexcept {
   if (driving_.exchange(true, std::memory_order_acquire)) {
     return;
   }
-  within_mpi_ = within_mpi;
+  driver_ = driver;
   if (unfinished_ != tasks_.size()) {
     const std::scoped_lock lock(mutex_);
     tasks_.splice(tasks_.end(), new_tasks_);
   }
   for (auto task = tasks_.begin(); task != tasks_.end();) {
-    if ((within_mpi || !task->needs_mpi) && task->may_go_on() && run(*task)) {
+    if ((driver != Driver::helper || !task->needs_mpi) && task->may_go_on() && run(*task)) {
       task = tasks_.erase(task);
       --unfinished_;
     } else {
@@ -122,7 +122,7 @@ void Background::suspend_until(const Condition& is_met) {
 Background::WithinMpi::WithinMpi(Background& background)
     : needs_mpi_(&background.running_->needs_mpi) {
   *needs_mpi_ = true;
-  if (!background.within_mpi_) {
+  if (background.driver_ == Driver::helper) {
     background.suspend_until([] { return true; });
   }
 }
@@ -139,10 +139,10 @@ void Background::help() {
   for (std::unique_lock lock(mutex_); !stopping_;) {
     const bool is_urged = urged_.wait_for(lock, nap, [this] { return is_urged_ || stopping_; });
     is_urged_ = false;
-    const bool attended = polled_.exchange(false);
+    const bool attended = polled_.exchange(false) || driving_ || visitors_ != 0;
     if (!attended && unfinished_ != 0) {
       lock.unlock();
-      drive(false);
+      drive(Driver::helper);
       upkeep_();
       lock.lock();
       nap = kShortestNap;

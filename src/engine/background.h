@@ -28,7 +28,7 @@ public:
   /// Neither function may throw. A task takes no fiber until it may start.
   void add(Condition may_start, std::function<void()> work);
   /// Takes each task as far as it can go. The calling thread must be within MPI.
-  void progress();
+  void progress() { attend(Driver::wait); }
   /// Progress for a call that has added a task, with its bytes if no task is ahead of it. Goes on
   /// for some microseconds, or until `note_under_way`.
   void set_going(uint64_t device_bytes);
@@ -37,6 +37,8 @@ public:
     has_more_steps_.store(has_more_steps, std::memory_order_relaxed);
     under_way_.fetch_add(1, std::memory_order_relaxed);
   }
+  /// For the running task: whether a wait or a test of the application's drives it.
+  [[nodiscard]] bool is_awaited() const { return driver_ == Driver::wait; }
   /// Starts the helper thread, which a job without device buffers does not need.
   void enlist_helper();
 
@@ -55,7 +57,21 @@ public:
     bool* needs_mpi_;
   };
 
+  /// While this exists, the helper takes the tasks to be attended to. One round of progress on the
+  /// network can last for several of its naps.
+  class Visit {
+  public:
+    explicit Visit(Background& background) : visitors_(background.visitors_) { ++visitors_; }
+    ~Visit() { --visitors_; }
+    Visit(const Visit&) = delete;
+    Visit& operator=(const Visit&) = delete;
+
+  private:
+    std::atomic<int>& visitors_;
+  };
+
 private:
+  enum class Driver { helper, start, wait };
   struct Task {
     Condition may_go_on;
     std::function<void()> work;
@@ -63,13 +79,15 @@ private:
     bool needs_mpi = false;
   };
 
-  void drive(bool within_mpi) noexcept;
+  void attend(Driver driver);
+  void drive(Driver driver) noexcept;
   bool run(Task& task);
   void help();
 
   std::function<void()> upkeep_;
   std::atomic<size_t> unfinished_ = 0;
   std::atomic<bool> polled_ = false; ///< By the application, since the helper last looked.
+  std::atomic<int> visitors_ = 0;
   std::atomic<uint64_t> under_way_ = 0;
   std::atomic<bool> has_more_steps_ = false;
   std::atomic<bool> stopping_ = false;
@@ -86,7 +104,7 @@ private:
   std::list<Task> tasks_;
   std::vector<std::unique_ptr<Fiber>> spare_fibers_;
   Task* running_ = nullptr;
-  bool within_mpi_ = false;
+  Driver driver_ = Driver::helper;
 };
 
 } // namespace collgpu::engine

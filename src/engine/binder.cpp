@@ -10,7 +10,7 @@ using hier::Mapping;
 Binder::Binder(Process& process, const Connections& connections, const Waiter& waiter,
                PlanCache& plans, const CheckInDesk& desk)
     : process_(process), connections_(connections), control_(*connections.control), waiter_(waiter),
-      plans_(plans), fabric_(desk.fabric()), check_ins_(desk.check_ins()),
+      plans_(plans), desk_(desk), fabric_(desk.fabric()), check_ins_(desk.check_ins()),
       host_scratch_ids_(control_.ranks(), -1) {
   bindings_.me = control_.me();
   bindings_.ranks.resize(control_.ranks());
@@ -21,8 +21,9 @@ std::shared_ptr<const Recipe> Binder::bind(const Call& call, const NodeCall& nod
   const device::Range range("plan and map");
   bindings_.call = &call;
   bindings_.workspace = held.workspace.get();
-  bindings_.input_gpu = held.input_gpu.get();
-  bindings_.output_gpu = held.output_gpu.get();
+  bindings_.gpus = {held.gpus[0].get(), held.gpus[1].get()};
+  bindings_.default_streams = held.default_streams;
+  bindings_.time_sliced = desk_.sharing().is_time_sliced();
   bindings_.copying_gpu = nullptr;
   bindings_.directory.clear();
   const bool may_map_gaps = node.facts.packs && node.facts.mapping != Mapping::impossible;
@@ -37,7 +38,7 @@ std::shared_ptr<const Recipe> Binder::bind(const Call& call, const NodeCall& nod
         node.makes_detour && !recipe->choice.sums_in_groups(recipe->team.size());
     if (!makes_detour && for_kernels(*recipe, node.facts, held)) {
       order_kernels(*recipe, node, held);
-      bindings_.follows_default_stream = !held.drained;
+      bindings_.launches_early = recipe->choice.launches_early(recipe->plan, bindings_.time_sliced);
       return recipe;
     }
     bindings_.directory.forget_nests();
@@ -46,9 +47,9 @@ std::shared_ptr<const Recipe> Binder::bind(const Call& call, const NodeCall& nod
     facts.mapping = Mapping::impossible;
     recipe = plans_.find(facts, node.shape);
   }
-  held.drain_default_streams(waiter_);
-  bindings_.follows_default_stream = false;
   for_host(*recipe, node, held);
+  bindings_.launches_early = bindings_.copying_gpu != nullptr &&
+                             recipe->choice.launches_early(recipe->plan, bindings_.time_sliced);
   return recipe;
 }
 
@@ -58,12 +59,11 @@ void Binder::order_kernels(const Recipe& recipe, const NodeCall& node, Holdings&
   const bool can_follow =
       plan.fused ? plan.programs.size() == 1
                  : plan.tiling.tiles() == 1 && !recipe.choice.direct() && !node.facts.packs;
-  const bool is_short = node.shape.volume(connections_.hierarchy->ranks()) <= hier::kShortCallBytes;
   if (plan.fused && held.shortcut == Shortcut::first_rank && !check_ins_[0].has_drained) {
-    held.drain_default_streams(waiter_); // It is not one-for-all after all.
+    held.default_streams->drain(waiter_); // It is not one-for-all after all.
     control_.first_objector(true, waiter_);
-  } else if (!is_short || !can_follow) {
-    held.drain_default_streams(waiter_);
+  } else if (!is_short(node) || !can_follow) {
+    held.default_streams->drain(waiter_);
   }
 }
 
@@ -79,6 +79,7 @@ bool Binder::for_kernels(const Recipe& recipe, hier::CallFacts facts, Holdings& 
   const int share = choice.delegates ? gpus.gpu_blocks : gpus.resident_blocks;
   bindings_.wave_blocks =
       std::min(facts.in_background ? std::max(1, share / 2) : gpus.gpu_blocks, gpus.most_blocks);
+  bindings_.queues_blocks = !facts.in_background && bindings_.most_blocks == 0;
   bindings_.resident_blocks = gpus.resident_blocks;
   bindings_.device_memory = choice.gpudirect ? &*held.scratch->registration : nullptr;
   if (choice.gpudirect) {
@@ -148,9 +149,29 @@ void Binder::map_buffers(const Recipe& recipe, Holdings& held) {
 void Binder::for_host(const Recipe& recipe, const NodeCall& node, Holdings& held) {
   bindings_.kernel_gpu = nullptr;
   bindings_.device_memory = nullptr;
-  bindings_.time_sliced = fabric_ ? fabric_->gpus().time_sliced : connections_.time_sliced;
   attach_host_scratch(control_.ranks());
-  // Copies work on memory that is not pinned too, only slower.
+  device::Gpu* gpu = held.either_gpu().get();
+  if (gpu == nullptr) {
+    return;
+  }
+  // Other collectives may copy straight between a user's buffers, of which one may be pageable.
+  const Call& call = *bindings_.call;
+  const bool spares_pageable_memory = (call.input.suits_kernels && call.output.suits_kernels) ||
+                                      node.shape.collective == hier::Collective::allreduce;
+  const bool gpu_can_copy_alone = pin_for_copies(recipe, node, held) && spares_pageable_memory &&
+                                  !held.has_two_gpus() && !bindings_.time_sliced;
+  // The CPU would read an input on the host before any copy has ended.
+  if (!gpu_can_copy_alone || !call.input.suits_kernels || node.facts.packs || !is_short(node) ||
+      recipe.plan.tiling.tiles() > 1) {
+    held.default_streams->drain(waiter_);
+  }
+  if (gpu_can_copy_alone && !node.makes_detour && desk_.trusts_kernels() &&
+      gpu->try_to_load_kernels()) {
+    let_kernels_copy(*gpu, held);
+  }
+}
+
+bool Binder::pin_for_copies(const Recipe& recipe, const NodeCall& node, const Holdings& held) {
   bool all_pinned = true;
   const auto try_pin = [&](device::Gpu* gpu, int rank) {
     all_pinned &= gpu == nullptr || failure_of([&] { pin_host_scratch(*gpu, rank); }).empty();
@@ -160,15 +181,21 @@ void Binder::for_host(const Recipe& recipe, const NodeCall& node, Holdings& held
   const bool by_flows =
       node.shape.collective != hier::Collective::allreduce || recipe.choice.route != nullptr;
   for (int rank = 0; rank < (by_flows ? control_.ranks() : recipe.choice.lanes); ++rank) {
-    try_pin(by_flows ? either : held.output_gpu.get(), rank);
+    try_pin(by_flows ? either : held.gpus[1].get(), rank);
   }
+  return all_pinned;
+}
 
-  if (node.facts.residence == hier::Residence::device && all_pinned && !bindings_.time_sliced &&
-      !node.makes_detour) {
-    bindings_.copying_gpu = either;
+void Binder::let_kernels_copy(device::Gpu& gpu, const Holdings& held) {
+  bindings_.copying_gpu = &gpu;
+  bindings_.gpu_sharers =
+      process_.environment().settings.separate_gpus ? 1 : desk_.sharing().most_ranks();
+  bindings_.results_are_local = false;
+  bindings_.queues_blocks = false;
+  bindings_.wave_blocks = 1; // Several need a counter in the device scratch.
+  if (held.scratch) {
     bindings_.ranks[bindings_.me].device_scratch = held.scratch->address();
-    bindings_.results_are_local = false;
-    const int blocks = held.scratch->gpu()->block_capacity() / 2;
+    const int blocks = gpu.block_capacity() / 2;
     bindings_.wave_blocks =
         bindings_.most_blocks != 0 ? std::min(blocks, bindings_.most_blocks) : blocks;
   }

@@ -22,6 +22,12 @@ private:
   /// Collective. False, on all the node's ranks, if the kernels cannot have what they need.
   bool for_kernels(const Recipe& recipe, hier::CallFacts facts, Holdings& held);
   void for_host(const Recipe& recipe, const NodeCall& node, Holdings& held);
+  /// False if any of it cannot be. Copies work on such memory too, only slower.
+  bool pin_for_copies(const Recipe& recipe, const NodeCall& node, const Holdings& held);
+  void let_kernels_copy(device::Gpu& gpu, const Holdings& held);
+  [[nodiscard]] bool is_short(const NodeCall& node) const {
+    return node.shape.volume(connections_.hierarchy->ranks()) <= hier::kShortCallBytes;
+  }
   /// Drains the default streams, unless the call is short and its kernels can queue behind them.
   void order_kernels(const Recipe& recipe, const NodeCall& node, Holdings& held);
   void map_buffers(const Recipe& recipe, Holdings& held);
@@ -34,6 +40,7 @@ private:
   ControlBlock& control_;
   const Waiter& waiter_;
   PlanCache& plans_;
+  const CheckInDesk& desk_;
   const std::optional<Fabric>& fabric_;
   const std::vector<CheckIn>& check_ins_;
   Bindings bindings_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/block_directory.h"
+#include "engine/default_streams.h"
 #include "engine/process.h"
 
 namespace collgpu::engine {
@@ -20,22 +21,29 @@ struct Bindings {
   std::vector<RankMemory> ranks;
   BlockDirectory directory; ///< If it is empty, plans touch only regular blocks of peers.
   const Workspace* workspace = nullptr;
-  device::Gpu* input_gpu = nullptr; ///< Null for host memory.
-  device::Gpu* output_gpu = nullptr;
+  std::array<device::Gpu*, 2> gpus{}; ///< See CallGpus.
   /// If set, moves that touch device memory run there as kernels; otherwise they are plain copies.
   device::Gpu* kernel_gpu = nullptr;
-  /// Without that: where one launch may stand in for several short copies.
+  /// Without that: where a launch may stand in for short copies.
   device::Gpu* copying_gpu = nullptr;
+  int gpu_sharers = 1;
+  bool launches_early = false;    ///< See EarlyLaunch.
   bool results_are_local = false; ///< See kernels::Ending.
-  /// The default stream has not been drained, so the call's kernels must queue behind it.
-  bool follows_default_stream = false;
+  /// If they are not drained, the plan has one tile, and its first work on the GPU must follow
+  /// them.
+  DefaultStreams* default_streams = nullptr;
   bool time_sliced = false;
   const ucx::DeviceMemory* device_memory = nullptr; ///< Set if the lanes lie in device scratch.
-  int wave_blocks = 0;     ///< The most that a launch of one wave may have.
-  int resident_blocks = 0; ///< See hier::NodeGpus.
-  int most_blocks = 0;     ///< See Settings.
+  int wave_blocks = 0;                              ///< That a launch of one wave may keep running.
+  bool queues_blocks = false; ///< A long wave may have more, which take turns.
+  int resident_blocks = 0;    ///< See hier::NodeGpus.
+  int most_blocks = 0;        ///< See Settings.
   uint32_t stamp = 0;
 
+  /// Null if the call can launch no kernels.
+  [[nodiscard]] device::Gpu* launching_gpu() const {
+    return kernel_gpu != nullptr ? kernel_gpu : copying_gpu;
+  }
   [[nodiscard]] uint64_t bytes_of(const hier::Operand& block) const {
     return !directory.empty()  ? directory.at(block.buffer, block.owner, block.block).bytes
            : block.owner == me ? own(block).bytes
@@ -60,7 +68,7 @@ struct Bindings {
     if (kernel_gpu != nullptr || own(operand).where == Where::host) {
       return kernel_gpu;
     }
-    return operand.buffer == hier::Buffer::input ? input_gpu : output_gpu;
+    return gpus[static_cast<size_t>(operand.buffer)];
   }
 
   /// That of the first operand that has one.

@@ -36,6 +36,13 @@ struct Side {
                ? Block{first.address + index * stride, first.bytes, first.layout, first.where}
                : table[index];
   }
+  [[nodiscard]] uint64_t bytes() const {
+    uint64_t total = table.empty() ? blocks * first.bytes : 0;
+    for (const Block& block : table) {
+      total += block.bytes;
+    }
+    return total;
+  }
   /// Whether others can find the blocks from the call's shape.
   [[nodiscard]] bool is_regular() const {
     return table.empty() && (blocks <= 1 || stride == static_cast<int64_t>(first.bytes));
@@ -60,6 +67,8 @@ struct Call {
   [[nodiscard]] uint64_t room_for(int from, int to) const {
     return output.blocks != 0 && shape.links(from, to) ? output[shape.block_from(from)].bytes : 0;
   }
+  /// Of this rank's larger buffer.
+  [[nodiscard]] uint64_t own_bytes() const { return std::max(input.bytes(), output.bytes()); }
   [[nodiscard]] bool has_device_buffer() const {
     return input.lowest.on_device || output.lowest.on_device;
   }

@@ -14,18 +14,20 @@ struct CheckIn {
   int host_scratch_id = 0;
   uint32_t scratch_generation = 0; ///< Zero unless the rank can use kernels on all its data.
   uint32_t stamp = 0;
+  uint32_t gpu_key = 0; ///< Zero if the call shows no GPU.
   int root = 0;
   uint16_t detours = 0; ///< See Crowding.
   kernels::Reduction reduction{};
   hier::Collective collective{};
-  bool has_device_buffer = false;
-  bool lacks_input = false; ///< It has none that a peer would map.
-  bool lacks_output = false;
-  bool forbids_mapping = false; ///< Peers could not find the data in its buffers.
-  bool packs = false;
-  bool is_regular = false;
-  bool in_place = false;
-  bool has_drained = false; ///< Its default stream.
+  bool under_mps : 1 = false;
+  bool has_device_buffer : 1 = false;
+  bool lacks_input : 1 = false; ///< It has none that a peer would map.
+  bool lacks_output : 1 = false;
+  bool forbids_mapping : 1 = false; ///< Peers could not find the data in its buffers.
+  bool packs : 1 = false;
+  bool is_regular : 1 = false;
+  bool in_place : 1 = false;
+  bool has_drained : 1 = false; ///< Its default stream.
 
   [[nodiscard]] const Exported& exported(hier::Buffer buffer) const {
     return places[static_cast<size_t>(buffer)];

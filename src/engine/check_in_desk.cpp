@@ -13,6 +13,9 @@ NodeCall CheckInDesk::check_in(const Call& call, Holdings& held) {
   const device::Range range("check in");
   acquire(call, held);
   NodeCall node = exchange(call, held);
+  if (sharing_.learn(check_ins_) && !fabric_) {
+    plans_.set_gpus({.gpu_of = {}, .time_sliced = sharing_.is_time_sliced()});
+  }
   if (node.all_use_kernels && update_fabric(node, held)) {
     node = exchange(call, held);
   }
@@ -23,7 +26,7 @@ NodeCall CheckInDesk::check_in(const Call& call, Holdings& held) {
     node.facts.mapping = blocks_are_known ? node.mapping(fabric_->mapping(), fabric_->shares_gpus())
                                           : Mapping::impossible;
   }
-  node.may_detour = node.facts.residence == hier::Residence::device && may_detour(node.shape);
+  node.may_detour = node.facts.residence != hier::Residence::host && may_detour(node.shape);
   node.makes_detour = node.may_detour && crowding_.makes_detour(node.detours_asked_for);
   return node;
 }
@@ -31,18 +34,13 @@ NodeCall CheckInDesk::check_in(const Call& call, Holdings& held) {
 void CheckInDesk::acquire(const Call& call, Holdings& held) {
   held.workspace = process_.lease_workspace();
   held.workspace->hand_to(connections_.control, waiter_);
-  held.drained = waiter_.in_background(); // The request has waited for what came before it.
-  const device::Pointer& input = call.input.lowest;
-  const device::Pointer& output = call.output.lowest;
-  held.input_gpu = process_.gpus().find(input);
-  const bool same_place = input.on_device && output.on_device && input.context == output.context &&
-                          input.ordinal == output.ordinal;
-  held.output_gpu = same_place ? held.input_gpu : process_.gpus().find(output);
-
+  held.gpus = find_gpus(call, process_.gpus());
+  if (held.default_streams == nullptr) {
+    held.default_streams = &held.own_default_streams.emplace(held.gpus);
+  }
   const std::shared_ptr<device::Gpu>& gpu = held.either_gpu();
-  if (!connections_.runs_kernels || !call.input.suits_kernels || !call.output.suits_kernels ||
-      (held.output_gpu && held.output_gpu != gpu) ||
-      call.reduction.type == kernels::Type::long_double) {
+  if (held.forgoes_scratch || !call.input.suits_kernels || !call.output.suits_kernels ||
+      held.has_two_gpus() || call.reduction.type == kernels::Type::long_double) {
     return;
   }
   held.scratch = gpu ? process_.lease_device_scratch(gpu, held.workspace->queue(*gpu), waiter_)
@@ -51,13 +49,12 @@ void CheckInDesk::acquire(const Call& call, Holdings& held) {
 
 // On a time-sliced GPU, every kernel may have to wait its turn.
 bool CheckInDesk::may_detour(const hier::Shape& shape) const {
-  return fabric_ && fabric_->usable() && !fabric_->gpus().time_sliced &&
+  return trusts_kernels() && !sharing_.is_time_sliced() &&
          shape.volume(connections_.hierarchy->ranks()) <= Crowding::kMostBytes;
 }
 
-// Asking the driver whether the default stream is idle takes microseconds, and queueing a kernel
-// behind it takes none. But a kernel that waits for a peer may then wait long, so it must not share
-// its GPU with that peer, nor fill it.
+// A kernel that is queued behind the default stream may keep its peers' kernels waiting for long.
+// So it must not share its GPU with those, nor fill it.
 Shortcut CheckInDesk::shortcut_for(const Call& call) const {
   if (!fabric_ || !fabric_->usable() || waiter_.in_background() ||
       (!call.shape.ragged &&
@@ -82,7 +79,7 @@ void CheckInDesk::offer_buffers(const Call& call, const Holdings& held, CheckIn&
   const uint64_t bytes = call.shape.ragged ? std::max(call.input.span, call.output.span)
                                            : call.shape.volume(connections_.hierarchy->ranks());
   mine.lacks_output = call.output.span == 0;
-  mine.lacks_input = call.input.span == 0 || !(shares || call.shape.reduces());
+  mine.lacks_input = call.input.span == 0 || !(shares || call.shape.gains_from_reading_peers());
   // Short runs would waste a link between GPUs.
   mine.forbids_mapping =
       mine.packs && (connections_.network || !BlockDirectory::can_describe(call.input, 1) ||
@@ -102,13 +99,16 @@ void CheckInDesk::offer_buffers(const Call& call, const Holdings& held, CheckIn&
 }
 
 NodeCall CheckInDesk::exchange(const Call& call, Holdings& held) {
+  device::Gpu* gpu = (held.scratch ? held.scratch->gpu() : held.either_gpu()).get();
   CheckIn mine{.bytes = call.shape.bytes,
                .host_scratch_id = held.workspace->scratch().id(),
                .scratch_generation = held.scratch ? held.scratch->generation() : 0,
                .stamp = held.scratch ? held.scratch->next_stamp : 0,
+               .gpu_key = gpu != nullptr ? gpu->key() : 0,
                .root = call.shape.root,
                .reduction = call.reduction,
                .collective = call.shape.collective,
+               .under_mps = gpu != nullptr && gpu->under_mps(),
                .has_device_buffer = call.has_device_buffer(),
                .packs = call.input.packs || call.output.packs,
                .is_regular =
@@ -120,20 +120,21 @@ NodeCall CheckInDesk::exchange(const Call& call, Holdings& held) {
     std::memcpy(static_cast<void*>(&mine.places), device::as_pointer(call.input.first.address),
                 call.shape.bytes);
   }
-  if (crowding_.wants_probe() && held.scratch && may_detour(call.shape)) {
-    held.drain_default_streams(waiter_);
-    mine.detours = crowding_.probe(held.workspace->queue(*held.scratch->gpu()), waiter_);
+  if (crowding_.wants_probe() && gpu != nullptr && may_detour(call.shape) &&
+      gpu->try_to_load_kernels()) {
+    held.default_streams->drain(waiter_);
+    mine.detours = crowding_.probe(held.workspace->queue(*gpu), waiter_);
   }
-
   held.shortcut = shortcut_for(call);
   const bool may_act_for_all =
       control_.me() == 0 && !mine.forbids_mapping &&
       (mine.lacks_output || mine.exported(hier::Buffer::output).offered_before != 0);
-  if (held.shortcut == Shortcut::none ||
-      (held.shortcut == Shortcut::first_rank && !may_act_for_all)) {
-    held.drain_default_streams(waiter_);
+  // Without the scratch it offers no buffers, so no peer will touch them.
+  if (held.scratch && (held.shortcut == Shortcut::none ||
+                       (held.shortcut == Shortcut::first_rank && !may_act_for_all))) {
+    held.default_streams->drain(waiter_);
   }
-  mine.has_drained = held.drained;
+  mine.has_drained = held.default_streams->are_known_drained();
   control_.exchange(mine, check_ins_, waiter_);
   // A rank that has given up waiting for this one may have freed the buffers that it offered.
   if (held.scratch && control_.failed_before_arrival()) {
@@ -145,7 +146,7 @@ NodeCall CheckInDesk::exchange(const Call& call, Holdings& held) {
 bool CheckInDesk::update_fabric(const NodeCall& node, const Holdings& held) {
   if (!fabric_is_current()) {
     fabric_.emplace(process_, *held.scratch, held.workspace->queue(*held.scratch->gpu()), control_,
-                    connections_.network != nullptr, waiter_);
+                    connections_.network != nullptr, sharing_.is_time_sliced(), waiter_);
     plans_.set_gpus(fabric_->gpus());
   } else if (fabric_->awaits_hooks() &&
              gains_from_mapping(node.shape.volume(connections_.hierarchy->ranks()))) {

@@ -6,6 +6,7 @@
 #include "engine/holdings.h"
 #include "engine/plan_cache.h"
 #include "engine/set_up.h"
+#include "engine/sharing.h"
 
 namespace collgpu::engine {
 
@@ -23,6 +24,9 @@ public:
   /// The latest, by local rank.
   [[nodiscard]] const std::vector<CheckIn>& check_ins() const { return check_ins_; }
   [[nodiscard]] const std::optional<Fabric>& fabric() const { return fabric_; }
+  [[nodiscard]] const Sharing& sharing() const { return sharing_; }
+  /// False once the fabric has shown that they fail.
+  [[nodiscard]] bool trusts_kernels() const { return !fabric_ || fabric_->usable(); }
   Crowding& crowding() { return crowding_; }
 
 private:
@@ -44,6 +48,7 @@ private:
   const Narration& narration_;
   std::optional<Fabric> fabric_;
   std::vector<CheckIn> check_ins_;
+  Sharing sharing_;
   Crowding crowding_;
 };
 

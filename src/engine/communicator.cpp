@@ -16,7 +16,6 @@ Communicator::Communicator(Process& process, Connections connections, const Wait
       desk_(process, connections_, waiter_, plans_, narration_),
       binder_(process, connections_, waiter_, plans_, desk_),
       executor_(control_, connections_.network.get()) {
-  plans_.set_gpus({.gpu_of = {}, .time_sliced = connections_.time_sliced});
   narration_.tell_of_nodes();
 }
 
@@ -37,17 +36,26 @@ std::shared_ptr<const Recipe> Communicator::run(const Call& call) {
   return guarded([&](Holdings& held) { return run(call, held); });
 }
 
+std::shared_ptr<const Recipe>
+Communicator::run_request(const Call& call, DefaultStreams& default_streams, bool has_met) {
+  return guarded([&](Holdings& held) {
+    held.default_streams = &default_streams;
+    held.forgoes_scratch =
+        spans_nodes() &&
+        control_.first_objector(call.own_bytes() <= kShortRequestBytes, waiter_) == -1;
+    if (!held.forgoes_scratch) {
+      default_streams.drain(waiter_);
+      if (!has_met) {
+        control_.first_objector(true, waiter_);
+      }
+    }
+    return run(call, held);
+  });
+}
+
 void Communicator::give_up() {
   Holdings none;
   fail(none);
-}
-
-void Communicator::await(std::span<const device::Mark> marks) {
-  guarded([&](Holdings&) { wait_for(marks, waiter_); });
-}
-
-void Communicator::meet() {
-  guarded([&](Holdings&) { control_.first_objector(true, waiter_); });
 }
 
 std::pair<uint64_t, uint64_t> Communicator::range_of(uint64_t value) {
@@ -124,7 +132,7 @@ std::shared_ptr<const Recipe> Communicator::run_plan(const Call& call, const Nod
     ragged->set_tile(recipe->choice.bounds.tile);
   }
   executor_.start(recipe->plan, binder_.bindings(), ragged ? &*ragged : nullptr);
-  const bool is_timed = node.may_detour && !node.makes_detour;
+  const bool is_timed = node.may_detour && binder_.bindings().launching_gpu() != nullptr;
   const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point{};
   await_plan();
   if (is_timed) {
@@ -137,7 +145,7 @@ std::shared_ptr<const Recipe> Communicator::run_plan(const Call& call, const Nod
 void Communicator::await_plan() {
   bool has_news = waiter_.in_background();
   waiter_.until("the collective to complete", [&] {
-    const bool is_done = executor_.progress();
+    const bool is_done = executor_.progress(waiter_.is_awaited());
     if (has_news && (is_done || executor_.is_busy())) {
       process_.background().note_under_way(executor_.has_later_waves());
       has_news = false;

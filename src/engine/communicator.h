@@ -3,7 +3,6 @@
 
 #include "engine/binder.h"
 #include "engine/executor.h"
-#include "engine/marks.h"
 
 namespace collgpu::engine {
 
@@ -11,6 +10,9 @@ namespace collgpu::engine {
 /// buffers are. Each then looks up the same choice and *binds* its plan to addresses. Then it runs.
 class Communicator {
 public:
+  /// Between nodes, a request of up to this size goes through host memory. So it does not keep the
+  /// device scratch from long calls while it waits for the network, or for the default stream.
+  static constexpr uint64_t kShortRequestBytes = 64 << 10;
   /// `waiter` decides whether its calls run on the application's thread or in the background.
   /// `alarm` must come to differ from zero on all the other nodes when one rank has a failure other
   /// than PeerFailed. Our own network cannot be trusted with that.
@@ -21,13 +23,12 @@ public:
 
   /// Gives what ran. Once any function has thrown on one rank, they all throw on every rank.
   std::shared_ptr<const Recipe> run(const Call& call);
+  /// The same in the background. Unless `has_met`, it first waits for the node's ranks, since they
+  /// may be long in coming and the scratch is better used meanwhile.
+  std::shared_ptr<const Recipe> run_request(const Call& call, DefaultStreams& default_streams,
+                                            bool has_met);
   /// For a call that has failed before it came here, so that no other rank waits for it.
   void give_up();
-  /// A call in the background does not look at the default streams, so it needs this before.
-  void await(std::span<const device::Mark> marks);
-  /// Waits for the node's ranks. A call in the background does so first, since they may be long in
-  /// coming and the scratch is better used meanwhile.
-  void meet();
   /// The least and the greatest of all the ranks' values. It also serves to meet.
   std::pair<uint64_t, uint64_t> range_of(uint64_t value);
 

@@ -20,10 +20,12 @@ void Executor::start(const hier::Plan& plan, const Bindings& bindings, RaggedCal
     for (unsigned i = 0; i < plan.programs.size() && !plan.programs[i].steps.empty(); ++i) {
       device::Queue& queue = bindings.workspace->queue(*bindings.kernel_gpu, channels_[i].number);
       channels_[i].busy_queues.push_back(&queue);
+      bindings.default_streams->queue_behind(queue);
       lowering_.launch_program(plan, i, bindings, queue);
     }
     return;
   }
+  early_.begin_plan();
   const uint64_t signals = control_.reserve_signals(plan.tiling.rounds());
   for (int number = 0; number < plan.tiling.channels; ++number) {
     Channel& channel = channels_[number];
@@ -33,7 +35,7 @@ void Executor::start(const hier::Plan& plan, const Bindings& bindings, RaggedCal
   }
 }
 
-bool Executor::progress() {
+bool Executor::progress(bool is_awaited) {
   if (plan_->fused) {
     return std::all_of(channels_.begin(), channels_.begin() + std::ssize(plan_->programs),
                        [&](Channel& channel) { return wave_done(channel); });
@@ -48,6 +50,12 @@ bool Executor::progress() {
   for (int number = 0; number < plan_->tiling.channels; ++number) {
     done &= advance(channels_[number]);
     on_network |= !channels_[number].transits.empty();
+  }
+  if (!done && is_awaited && bindings_->launches_early) {
+    early_.look_ahead(*plan_, channels_[0].next_step, *bindings_);
+  }
+  if (early_.is_under_way()) {
+    bindings_->default_streams->are_drained(); // Asking now costs nothing.
   }
   if (on_network) {
     network_->progress();
@@ -72,7 +80,9 @@ bool Executor::advance(Channel& channel) {
       channel.signals += hier::kPhases;
       channel.next_step = 0;
     } else if (const hier::Step& step = program.steps[channel.next_step]; in_wave(step.action)) {
-      start_wave(channel, program);
+      if (!try_wave(channel, program)) {
+        return false;
+      }
     } else if (synchronise(channel, program, step)) {
       ++channel.next_step;
     } else {
@@ -82,12 +92,34 @@ bool Executor::advance(Channel& channel) {
   return channel.tile * plan_->tiling.tile >= plan_->tiling.bytes;
 }
 
-void Executor::start_wave(Channel& channel, const hier::Program& program) {
-  const auto rest = std::span(program.steps).subspan(channel.next_step);
-  const auto end =
-      std::find_if(rest.begin(), rest.end(), [](auto& step) { return !in_wave(step.action); });
-  const Wave wave{plan_->tiling, program, {rest.begin(), end}, channel.tile};
+bool Executor::try_wave(Channel& channel, const hier::Program& program) {
+  using enum EarlyLaunch::Outcome;
+  const Wave wave = Wave::at(plan_->tiling, program, channel.next_step, channel.tile);
+  const EarlyLaunch::Outcome outcome = !early_.stands_for(wave) ? has_not_run
+                                       : bindings_->default_streams->are_drained()
+                                           ? early_.let_run(wave, *bindings_)
+                                           : pending;
+  if (outcome == pending || !is_behind_default_streams(wave)) {
+    return false;
+  }
+  if (outcome == has_not_run) {
+    start_wave(channel, wave);
+  }
   channel.next_step += wave.steps.size();
+  return true;
+}
+
+bool Executor::is_behind_default_streams(const Wave& wave) {
+  DefaultStreams& streams = *bindings_->default_streams;
+  device::Gpu* gpu = streams.are_known_drained() ? nullptr : GpuWork(wave, *bindings_).gpu;
+  if (gpu == nullptr) {
+    return true;
+  }
+  streams.queue_behind(bindings_->workspace->queue(*gpu));
+  return streams.are_drained();
+}
+
+void Executor::start_wave(Channel& channel, const Wave& wave) {
   mover_.start(wave, *bindings_, channel.busy_queues);
   // A kernel sees what the NIC wrote only if it starts after we have seen the receive complete.
   // That holds here, because the next wave waits for this one.
@@ -95,7 +127,7 @@ void Executor::start_wave(Channel& channel, const hier::Program& program) {
     const uint64_t bytes =
         step.action == Action::move ? 0 : bindings_->length_of(step, wave.tiling, wave.tile);
     if (bytes != 0) {
-      const uint64_t address = bindings_->address(program.operands_of(step).front(), step.span,
+      const uint64_t address = bindings_->address(wave.program.operands_of(step).front(), step.span,
                                                   wave.tiling, wave.tile, false);
       start_message(channel, step, {device::as_pointer(address), bytes, bindings_->device_memory});
     }
@@ -154,6 +186,9 @@ void Executor::check_peers() {
 
 void Executor::abandon() {
   const Deadline deadline(std::chrono::seconds(5));
+  if (device::Queue* queue = early_.abandon()) {
+    channels_[0].busy_queues.push_back(queue);
+  }
   for (Channel& channel : channels_) {
     channel.transits.clear();
     for (device::Queue* queue : channel.busy_queues) {

@@ -1,7 +1,7 @@
 // Runs a plan: start, then progress until it is done.
 #pragma once
 
-#include "engine/mover.h"
+#include "engine/early_launch.h"
 #include "engine/ragged_call.h"
 
 namespace collgpu::engine {
@@ -15,8 +15,9 @@ public:
 
   /// All three must last until it is done. `ragged` is null in other calls.
   void start(const hier::Plan& plan, const Bindings& bindings, RaggedCall* ragged);
-  /// Never waits. True once the plan is done.
-  bool progress();
+  /// Never waits. True once the plan is done. `is_awaited` if the application has nothing else to
+  /// do.
+  bool progress(bool is_awaited);
   /// Whether it has given the GPU work.
   [[nodiscard]] bool is_busy() const { return !channels_[0].busy_queues.empty(); }
   /// Of a plan that is stepped through.
@@ -37,7 +38,10 @@ private:
   };
 
   bool advance(Channel& channel);
-  void start_wave(Channel& channel, const hier::Program& program);
+  /// False if it must wait for the GPU.
+  bool try_wave(Channel& channel, const hier::Program& program);
+  bool is_behind_default_streams(const Wave& wave);
+  void start_wave(Channel& channel, const Wave& wave);
   void start_message(Channel& channel, const hier::Step& step, ucx::Message message);
   bool wave_done(Channel& channel);
   bool synchronise(const Channel& channel, const hier::Program& program, const hier::Step& step);
@@ -50,6 +54,7 @@ private:
   std::array<Channel, hier::kMaxHostChannels> channels_;
   Lowering lowering_;
   Mover mover_;
+  EarlyLaunch early_;
   Interval peer_checks_{kCheckPeriod};
 };
 

@@ -18,7 +18,7 @@ uint64_t probe_address(uint64_t scratch, size_t word) {
 } // namespace
 
 Fabric::Fabric(Process& process, DeviceScratch& scratch, device::Queue& queue,
-               ControlBlock& control, bool spans_nodes, const Waiter& waiter)
+               ControlBlock& control, bool spans_nodes, bool time_sliced, const Waiter& waiter)
     : me_(control.me()), my_links_(control.ranks()) {
   const device::Range range("prove links");
   const device::Gpu& gpu = *scratch.gpu();
@@ -27,6 +27,7 @@ Fabric::Fabric(Process& process, DeviceScratch& scratch, device::Queue& queue,
                           gpu.cache_bytes(), process.environment().job_ranks_on_node,
                           gpu.under_mps()},
                    members_, waiter);
+  gpus_.time_sliced = time_sliced;
   place_ranks(process.environment().settings);
 
   usable_ = prove_links(process, scratch, queue, control, waiter) && sharers_are_alike();
@@ -112,7 +113,6 @@ void Fabric::place_ranks(const Settings& settings) {
     gpus_.gpu_of.push_back(static_cast<int>(
         std::find_if(members_.begin(), members_.end(), same_gpu) - members_.begin()));
     shares_gpus_ |= sharers > 1;
-    gpus_.time_sliced |= sharers > 1 && !member.under_mps;
     // Under MPS, kernels that wait must leave room for those of every process that might be on the
     // GPU, in this communicator or not. Without it each has the GPU to itself in turn.
     const int outsiders = std::max(0, member.job_ranks_on_node - ranks);

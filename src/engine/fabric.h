@@ -11,7 +11,7 @@ public:
   /// Collective over the node. Maps the scratch of every peer that the topology allows, and keeps
   /// the links on which a write is seen to arrive.
   Fabric(Process& process, DeviceScratch& scratch, device::Queue& queue, ControlBlock& control,
-         bool spans_nodes, const Waiter& waiter);
+         bool spans_nodes, bool time_sliced, const Waiter& waiter);
 
   [[nodiscard]] bool usable() const { return usable_; }
   [[nodiscard]] const hier::NodeGpus& gpus() const { return gpus_; }

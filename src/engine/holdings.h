@@ -1,6 +1,7 @@
 // What a rank holds for the length of a call.
 #pragma once
 
+#include "engine/default_streams.h"
 #include "engine/process.h"
 
 namespace collgpu::engine {
@@ -10,28 +11,18 @@ enum class Shortcut { none, first_rank, every_rank };
 
 struct Holdings {
   Lease<Workspace> workspace;
-  std::shared_ptr<device::Gpu> input_gpu;
-  std::shared_ptr<device::Gpu> output_gpu;
+  CallGpus gpus;
+  DefaultStreams* default_streams = nullptr; ///< A request's, or else the next.
+  std::optional<DefaultStreams> own_default_streams;
+  bool forgoes_scratch = false;
   Lease<Process::Scratch> scratch; ///< Only if kernels can serve all the rank's data.
   Shortcut shortcut = Shortcut::none;
-  bool drained = false;
   bool unmaps = false; ///< Peers' buffers are mapped for this call only.
 
   [[nodiscard]] const std::shared_ptr<device::Gpu>& either_gpu() const {
-    return input_gpu ? input_gpu : output_gpu;
+    return gpus[gpus[0] ? 0 : 1];
   }
-
-  void drain_default_streams(const Waiter& waiter) {
-    if (std::exchange(drained, true)) {
-      return;
-    }
-    for (const device::Gpu* gpu :
-         {input_gpu.get(), output_gpu != input_gpu ? output_gpu.get() : nullptr}) {
-      if (gpu != nullptr) {
-        waiter.until("work on the default stream", [&] { return gpu->default_stream_idle(); });
-      }
-    }
-  }
+  [[nodiscard]] bool has_two_gpus() const { return gpus[1] && gpus[1] != either_gpu(); }
 };
 
 } // namespace collgpu::engine

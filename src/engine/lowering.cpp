@@ -1,6 +1,7 @@
 #include "engine/lowering.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace collgpu::engine {
 namespace {
@@ -12,14 +13,28 @@ static_assert(hier::kPhases == kernels::kStampsPerRound);
 static_assert(hier::kWordsPerStep == kernels::kInstructionWords + 1);
 static_assert(hier::kPacketGranule == kernels::kRowBytes);
 
-/// Small waves are spread thinly, since a block has little bandwidth of its own. Long ones take
-/// whole rounds of all the blocks.
-uint32_t wave_tile(uint64_t bytes, uint64_t blocks) {
-  constexpr uint64_t kGranule = kernels::slice_bytes(kernels::Opcode::copy);
-  constexpr uint64_t kLargest = 64 * hier::KiB;
-  const uint64_t spread = bytes <= 4 * hier::MiB ? std::min<uint64_t>(blocks, 128) : blocks;
-  const uint64_t tiles = hier::round_up(hier::divide_up(bytes, kLargest), spread);
-  return static_cast<uint32_t>(hier::round_up(hier::divide_up(bytes, tiles), kGranule));
+struct Grid {
+  uint32_t tile;
+  unsigned blocks;
+};
+
+/// For moves with `operands` in all, of which the longest has `bytes`.
+Grid grid_for(uint64_t bytes, uint64_t operands, const Bindings& bindings) {
+  uint64_t blocks = bindings.wave_blocks;
+  uint64_t tile = operands < 8 ? 32 * hier::KiB : 16 * hier::KiB;
+  if (bindings.queues_blocks && bytes * operands >= 512 * hier::MiB) {
+    // Some multiprocessors are nearer to memory than others, and so get through more blocks.
+    blocks = std::numeric_limits<decltype(kernels::LaunchHeader::channels)>::max();
+  } else {
+    // Small waves are spread thinly, since a block has little bandwidth of its own. Long ones take
+    // whole rounds of all the blocks.
+    const uint64_t spread = bytes <= 4 * hier::MiB ? std::min<uint64_t>(blocks, 128) : blocks;
+    const uint64_t tiles = hier::round_up(hier::divide_up(bytes, 64 * hier::KiB), spread);
+    tile =
+        hier::round_up(hier::divide_up(bytes, tiles), kernels::slice_bytes(kernels::Opcode::copy));
+  }
+  return {static_cast<uint32_t>(tile),
+          static_cast<unsigned>(std::min(hier::divide_up(bytes, tile), blocks))};
 }
 
 void launch(kernels::LaunchWriter& writer, uint64_t channel, const Bindings& bindings,
@@ -27,10 +42,18 @@ void launch(kernels::LaunchWriter& writer, uint64_t channel, const Bindings& bin
   const uint64_t counters =
       bindings.ranks[bindings.me].device_scratch + DeviceScratch::kCountersOffset;
   writer.end(counters + channel * sizeof(uint32_t), bindings.results_are_local);
-  queue.launch(writer, bindings.follows_default_stream);
+  queue.launch(writer);
 }
 
 } // namespace
+
+Wave Wave::at(const hier::Tiling& tiling, const hier::Program& program, size_t first,
+              uint64_t tile) {
+  const auto rest = std::span(program.steps).subspan(first);
+  const auto end =
+      std::find_if(rest.begin(), rest.end(), [](auto& step) { return !in_wave(step.action); });
+  return {tiling, program, {rest.begin(), end}, tile};
+}
 
 bool fits_kernel(const hier::Program& program) {
   return program.steps.size() * hier::kWordsPerStep + program.operands.size() <=
@@ -83,19 +106,49 @@ void Lowering::launch_program(const hier::Plan& plan, unsigned index, const Bind
   launch(writer, index, bindings, queue);
 }
 
+void Lowering::locate_operands(const Wave& wave, const hier::Step& move, const Bindings& bindings) {
+  operands_.clear();
+  for (const hier::Operand& operand : wave.program.operands_of(move)) {
+    operands_.push_back(bindings.address(operand, move.span, wave.tiling, wave.tile, true));
+  }
+}
+
+bool Lowering::launch_gated(const Wave& wave, const Bindings& bindings, device::Queue& queue) {
+  const auto length_of = [&](const hier::Step& move) {
+    return bindings.length_of(move, wave.tiling, wave.tile);
+  };
+  const uint64_t longest = length_of(*std::ranges::max_element(wave.steps, {}, length_of));
+  const auto tile = static_cast<uint32_t>(hier::round_up(longest, kernels::kRowBytes));
+  kernels::LaunchWriter writer;
+  writer.begin(bindings.call->reduction, longest, tile, 1);
+  writer.add_gate();
+  for (const hier::Step& move : wave.steps) {
+    if (length_of(move) == 0) {
+      continue;
+    }
+    locate_operands(wave, move, bindings);
+    if (!writer.has_room(operands_.size())) {
+      return false;
+    }
+    writer.add_move(tile, static_cast<int64_t>(length_of(move)), move.sources, operands_);
+  }
+  queue.set_gate(kernels::Gate::closed);
+  queue.launch(writer);
+  return true;
+}
+
 void Lowering::launch_wave(const Wave& wave, std::span<const hier::Step* const> moves,
                            const Bindings& bindings, device::Queue& queue) {
   const auto length_of = [&](const hier::Step* move) {
     return bindings.length_of(*move, wave.tiling, wave.tile);
   };
   uint64_t longest = 0;
+  uint64_t operands = 0;
   for (const hier::Step* move : moves) {
+    operands += wave.program.operands_of(*move).size();
     longest = std::max(longest, length_of(move));
   }
-  const uint32_t part = wave_tile(longest, bindings.wave_blocks);
-  const auto blocks = static_cast<unsigned>(
-      std::min<uint64_t>(hier::divide_up(longest, part), bindings.wave_blocks));
-
+  const auto [part, blocks] = grid_for(longest, operands, bindings);
   kernels::LaunchWriter writer;
   writer.begin(bindings.call->reduction, longest, part, blocks);
   // Memory is about 10% quicker when a block takes long moves a few at a time.
@@ -104,10 +157,7 @@ void Lowering::launch_wave(const Wave& wave, std::span<const hier::Step* const> 
     if (added++ % side_by_side == 0) {
       writer.add_barrier();
     }
-    operands_.clear();
-    for (const hier::Operand& operand : wave.program.operands_of(*move)) {
-      operands_.push_back(bindings.address(operand, move->span, wave.tiling, wave.tile, true));
-    }
+    locate_operands(wave, *move, bindings);
     if (!writer.has_room(operands_.size())) {
       launch(writer, wave.channel(), bindings, queue);
       writer.begin(bindings.call->reduction, longest, part, blocks);

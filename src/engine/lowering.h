@@ -15,6 +15,10 @@ struct Wave {
   std::span<const hier::Step> steps;
   uint64_t tile;
 
+  /// The one that starts at step `first`.
+  static Wave at(const hier::Tiling& tiling, const hier::Program& program, size_t first,
+                 uint64_t tile);
+
   [[nodiscard]] int channel() const { return static_cast<int>(tile % tiling.channels); }
   /// Where a step starts in its blocks.
   [[nodiscard]] uint64_t position_of(const hier::Step& step) const {
@@ -27,11 +31,15 @@ public:
   /// One of a fused plan's programs, with a block for each channel that runs it.
   void launch_program(const hier::Plan& plan, unsigned index, const Bindings& bindings,
                       device::Queue& queue);
+  /// All of a wave's moves, for one block that waits at its gate. False if they do not fit a
+  /// launch.
+  bool launch_gated(const Wave& wave, const Bindings& bindings, device::Queue& queue);
   /// Some of a wave's moves, spread over the GPU. Their sources must be ready.
   void launch_wave(const Wave& wave, std::span<const hier::Step* const> moves,
                    const Bindings& bindings, device::Queue& queue);
 
 private:
+  void locate_operands(const Wave& wave, const hier::Step& move, const Bindings& bindings);
   std::vector<uint64_t> operands_;
 };
 

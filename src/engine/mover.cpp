@@ -1,9 +1,27 @@
 #include "engine/mover.h"
 
 #include "engine/block_copy.h"
+#include "hier/cost_model.h"
 #include "kernels/host_reduce.h"
 
 namespace collgpu::engine {
+
+GpuWork::GpuWork(const Wave& wave, const Bindings& bindings) {
+  for (const hier::Step& step : wave.steps) {
+    const uint64_t bytes = bindings.length_of(step, wave.tiling, wave.tile);
+    const auto operands = wave.program.operands_of(step);
+    device::Gpu* its_gpu = step.action == hier::Action::move ? bindings.gpu_of(operands) : nullptr;
+    is_whole_wave &= bytes == 0 || (its_gpu != nullptr && !bindings.directory.has_nests() &&
+                                    !bindings.has_layout(operands.front()) &&
+                                    !bindings.has_layout(operands.back()));
+    if (bytes != 0 && its_gpu != nullptr) {
+      gpu = its_gpu;
+      ++moves;
+      longest = std::max(longest, bytes);
+      accessed += bytes * operands.size();
+    }
+  }
+}
 
 void Mover::start(const Wave& wave, const Bindings& bindings,
                   std::vector<device::Queue*>& busy_queues) {
@@ -41,17 +59,10 @@ device::Gpu* Mover::gpu_for_kernels() const {
   if (bindings_->copying_gpu == nullptr) {
     return bindings_->kernel_gpu;
   }
-  int copies = 0;
-  for (const hier::Step& step : wave_->steps) {
-    const uint64_t bytes = bindings_->length_of(step, wave_->tiling, wave_->tile);
-    if (bytes != 0 && bindings_->gpu_of(wave_->program.operands_of(step)) != nullptr) {
-      if (bytes > hier::kKernelCopyBytes) {
-        return nullptr;
-      }
-      ++copies;
-    }
-  }
-  return copies >= hier::kKernelCopies ? bindings_->copying_gpu : nullptr;
+  const GpuWork work(*wave_, *bindings_);
+  return hier::Machine{}.copies_by_kernel(work.moves, work.longest, bindings_->gpu_sharers)
+             ? bindings_->copying_gpu
+             : nullptr;
 }
 
 // The checker holds plans to one destination here, and to one source if a block is involved.

@@ -6,6 +6,17 @@
 
 namespace collgpu::engine {
 
+/// What a wave asks of a GPU.
+struct GpuWork {
+  GpuWork(const Wave& wave, const Bindings& bindings);
+
+  device::Gpu* gpu = nullptr; ///< Null if it asks nothing.
+  int moves = 0;
+  uint64_t longest = 0;
+  uint64_t accessed = 0;     ///< Bytes read and written.
+  bool is_whole_wave = true; ///< There are no other steps, and no gaps to pack.
+};
+
 /// Keeps its buffers from one wave to the next.
 class Mover {
 public:

@@ -138,6 +138,7 @@ void Process::notice(const char* topic, const std::string& cause) {
 }
 
 unsigned Process::progress() {
+  const Background::Visit visit(background_);
   std::optional<device::ContextScope> scope;
   if (CUcontext context = context_of_messages) {
     failure_of([&] { scope.emplace(context); }); // The call itself will meet the cause.

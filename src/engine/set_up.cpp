@@ -3,7 +3,6 @@
 #include "device/range.h"
 
 #include <algorithm>
-#include <set>
 
 namespace collgpu::engine {
 namespace {
@@ -19,7 +18,6 @@ struct Contact {
   Part::Place control; ///< From the first rank of each node.
   int host_scratch_id;
   int presence_id;
-  size_t gpu_key;  ///< Zero if it has none yet, or runs under MPS.
   float lane_rate; ///< Zero if there is no RDMA.
   float node_rate;
   bool has_switch;
@@ -157,8 +155,6 @@ std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap, hier::
     const std::shared_ptr<device::Gpu> gpu = process.gpus().find(buffer);
     if (gpu) {
       [[maybe_unused]] const device::Queue& works = workspace->queue(*gpu);
-      const std::string_view uuid(gpu->uuid().data(), gpu->uuid().size());
-      contact.gpu_key = gpu->under_mps() ? 0 : std::hash<std::string_view>{}(uuid);
     }
     if (me == 0) {
       control = process.segments().create_part(control_bytes);
@@ -190,12 +186,10 @@ std::optional<Connections> set_up(Process& process, Bootstrap& bootstrap, hier::
   }
   const auto connected = gather_unless_failed(process, bootstrap, [&] {
     std::vector<ControlBlock::Member> members;
-    std::set<size_t> gpus;
+
     for (int local_rank = 0; local_rank < hierarchy.node_size(node); ++local_rank) {
       const int rank = hierarchy.rank_at(node, local_rank);
       members.push_back({rank, (*contacts)[rank].presence_id});
-      const size_t gpu = (*contacts)[rank].gpu_key;
-      made.time_sliced |= gpu != 0 && !gpus.insert(gpu).second;
       process.segments().attach((*contacts)[rank].host_scratch_id, Workspace::kScratchBytes);
     }
     if (me != 0) {

@@ -14,8 +14,6 @@ struct Connections {
   hier::Machine machine; ///< With the slowest network of any rank, so that all model alike.
   std::shared_ptr<ControlBlock> control;
   std::unique_ptr<Network> network; ///< Null on a single node.
-  bool time_sliced = false; ///< Some of the node's ranks were seen to share a GPU without MPS.
-  bool runs_kernels = true;
 };
 
 /// Collective. Gives nothing if any rank fails, and the lowest such rank tells the user why.

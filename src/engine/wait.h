@@ -20,6 +20,8 @@ public:
 
   [[nodiscard]] bool in_background() const { return background_ != nullptr; }
 
+  /// Whether the application is waiting too.
+  [[nodiscard]] bool is_awaited() const { return !in_background() || background_->is_awaited(); }
   /// `what` completes the sentence "waited for ...".
   template <class Condition> void until(const char* what, Condition is_met) const {
     if (in_background()) {

@@ -18,6 +18,7 @@ constexpr auto kNodeAlgorithms = std::to_array<NodeAlgorithm>({
   {"two_shot",    write_two_shot,      Actors::many_direct, Buffer::device_scratch, true,  1, 2},
   {"two_shot",    write_two_shot,      Actors::many_mapped, Buffer::device_scratch, true,  1, 2},
   {"gpu_ring",    write_gpu_ring,      Actors::ring,        Buffer::device_scratch, true,  1, 2},
+  {"relay",       write_relay,         Actors::relay,       Buffer::device_scratch, false, 1, 1},
   {"one_shot",    write_host_one_shot, Actors::none,        Buffer::host_scratch,   false, 1, 2},
   {"two_shot",    write_host_two_shot, Actors::none,        Buffer::host_scratch,   true,  kLanePerRank, 2},
   {"one_for_all", write_host_two_shot, Actors::none,        Buffer::host_scratch,   false, 1, 2},

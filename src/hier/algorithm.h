@@ -91,6 +91,7 @@ enum class Actors : uint8_t {
   one,  ///< A single rank, for a node whose ranks share one GPU.
   many,
   ring,        ///< Each reaches only its neighbours in the node's rings.
+  relay,       ///< All share one time-sliced GPU, and pool their scratch.
   many_direct, ///< Each also maps every output of the node, and writes results straight there.
   many_mapped, ///< Each maps every input as well, and reads there. Nothing passes through scratch.
 };
@@ -133,6 +134,7 @@ std::string_view find_name(std::span<const Algorithm> table, std::string_view na
 void write_one_shot(ProgramBuilder& program, const Job& job);
 void write_two_shot(ProgramBuilder& program, const Job& job);
 void write_gpu_ring(ProgramBuilder& program, const Job& job);
+void write_relay(ProgramBuilder& program, const Job& job);
 void write_host_one_shot(ProgramBuilder& program, const Job& job);
 void write_host_two_shot(ProgramBuilder& program, const Job& job);
 void write_ring(ProgramBuilder& program, const Lane& lane);

@@ -31,12 +31,16 @@ std::string Choice::detail() const {
          (in_islands ? ", islands" : "") + (gpudirect ? ", GPUDirect" : "");
 }
 
-// Ranks that share a GPU and have mappings do better to delegate. Reads across PCIe are slow.
-bool Choice::has_mappings(const NodeGpus& gpus, CallFacts facts) const {
+// Ranks that share a GPU and have mappings do better to delegate, as long as one process can reach
+// all their buffers at full speed. Reads across PCIe are slow.
+bool Choice::has_mappings(const NodeGpus& gpus, CallFacts facts, uint64_t bytes) const {
   if (!direct()) {
     return true;
   }
-  return (delegates || Team::one_per_gpu(gpus.gpu_of).size() == std::ssize(gpus.gpu_of)) &&
+  const uint64_t sharers = gpus.gpu_of.size() / Team::one_per_gpu(gpus.gpu_of).size();
+  const bool are_separate = Team::one_per_gpu(gpus.gpu_of).size() == std::ssize(gpus.gpu_of);
+  return (delegates || are_separate ||
+          (!spans_nodes() && 2 * (sharers - 1) * bytes > kMappedReach)) &&
          (reads_peers() ? facts.mapping == Mapping::reused_with_inputs && !gpus.uses_pcie()
                         : facts.mapping >= Mapping::reused);
 }

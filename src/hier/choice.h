@@ -38,8 +38,8 @@ struct Choice {
   [[nodiscard]] bool direct() const { return node->actors >= Actors::many_direct; }
   [[nodiscard]] bool reads_peers() const { return node->actors == Actors::many_mapped; }
   [[nodiscard]] bool maps_buffers() const { return delegates || direct(); }
-  /// Whether the ranks' buffers are mapped well enough, and the links suit that.
-  [[nodiscard]] bool has_mappings(const NodeGpus& gpus, CallFacts facts) const;
+  /// Whether the ranks' buffers, of up to `bytes`, are mapped well enough, and the links suit that.
+  [[nodiscard]] bool has_mappings(const NodeGpus& gpus, CallFacts facts, uint64_t bytes) const;
   [[nodiscard]] bool spans_nodes() const { return network != nullptr || route != nullptr; }
   /// Otherwise the node's inputs are combined one by one, in the order of the ranks.
   [[nodiscard]] bool sums_in_groups(int actors) const {
@@ -47,6 +47,12 @@ struct Choice {
   }
   [[nodiscard]] bool fused() const {
     return node->actors >= Actors::many && !spans_nodes() && !in_islands && !stepped;
+  }
+  /// Whether short waves are launched before their sources are ready. A running kernel might not
+  /// see
+  /// a NIC's writes, and direct plans hardly wait.
+  [[nodiscard]] bool launches_early(const Plan& plan, bool time_sliced) const {
+    return !plan.fused && plan.tiling.tiles() == 1 && !gpudirect && !direct() && !time_sliced;
   }
   /// Within a node. Where the ranks' kernels take turns, each wave costs a context switch.
   [[nodiscard]] int stepped_channels(const NodeGpus& gpus) const {

@@ -135,20 +135,23 @@ private:
         wave_[kGpu] += machine_.context_switch * at_.gpu_users;
       }
       const bool is_launch =
-          at_.uses_kernels ||
-          (copies_ >= kKernelCopies && !at_.gpus.time_sliced && longest_copy_ <= kKernelCopyBytes);
+          at_.uses_kernels || (!at_.gpus.time_sliced &&
+                               machine_.copies_by_kernel(copies_, longest_copy_, at_.gpu_users));
       const bool crosses_pcie = wave_[kToHost] + wave_[kFromHost] != 0;
-      // Half of a launch's latency is the CPU's. Copies end later where ranks share their engines.
+      // Half of a launch's latency is the CPU's.
       const double queueing = is_launch ? machine_.pcie.latency / 2 : copies_ * machine_.copy;
       const double ending = machine_.pcie.latency / 2 + (!is_launch     ? at_.gpu_users
                                                          : crosses_pcie ? machine_.kernel_to_host
                                                                         : 0);
-      add_to_path(queueing + ending + wave_.busiest());
+      const bool is_early =
+          at_.launches_early && waves_++ % 2 == 1 && wave_bytes_ <= kEarlyLaunchBytes;
+      add_to_path((is_early ? machine_.gate : queueing + ending) + wave_.busiest());
       wave_[kCpu] += queueing;
     }
     load.add(wave_);
     wave_.clear();
-    wave_bytes_ = copies_ = 0;
+    wave_bytes_ = 0;
+    copies_ = 0;
     longest_copy_ = 0;
     wave_reads_packets_ = false;
   }
@@ -158,10 +161,11 @@ private:
   const Machine& machine_;
   double lane_rate_;
   double peer_latency_;
+  int waves_ = 0; ///< On the GPU. One is launched early while the one before runs.
   // The current wave.
   Load wave_;
   double wave_bytes_ = 0;
-  double copies_ = 0;
+  int copies_ = 0;
   uint64_t longest_copy_ = 0;
   double sent_ = 0;
   double received_ = 0;
@@ -196,7 +200,9 @@ double predict(const Plan& plan, const Circumstances& circumstances, const Machi
                               : mapping == Mapping::cached && !circumstances.gpus.time_sliced
                                   ? machine.withdraw_buffer
                                   : 0;
-  return tiles + launches + circumstances.mapped_buffers * each_mapping;
+  const double reaches = static_cast<double>(circumstances.mapped_bytes) / kMappedReach;
+  return tiles * std::max(1.0, (1 + reaches) / 2) + launches +
+         circumstances.mapped_buffers * each_mapping;
 }
 
 } // namespace collgpu::hier

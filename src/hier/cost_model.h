@@ -33,10 +33,17 @@ struct Machine {
   double fence = 1.5;            ///< Making a block's stores visible before it signals.
   double kernel_to_host = 2.5;   ///< What host memory adds to a kernel.
   double copy = 3;               ///< CPU time to queue one.
+  double gate = 4.5;             ///< From opening that of an early launch to its completion.
   double context_switch = 140;
   double map_buffer = 70; ///< Opening and closing an IPC handle.
   /// The same, if a free must wait for the peer's thread to close it.
   double withdraw_buffer = 700;
+
+  /// Whether one launch is quicker than a wave's copies between host and device. Those end later
+  /// where ranks share a GPU's copy engines, by about a microsecond for each.
+  [[nodiscard]] bool copies_by_kernel(int copies, uint64_t longest, int sharers) const {
+    return longest <= 32 * KiB && copies * copy + sharers > pcie.latency / 2 + kernel_to_host;
+  }
 
   /// With the stated GB/s of a lane's NICs and of a node's. Without any, UCX uses TCP.
   static Machine with(double lane, double node, bool has_switch) {
@@ -61,10 +68,12 @@ struct Circumstances {
   int local_rank = 0;
   const NodeGpus& gpus;
   bool uses_kernels = false;
-  int gpu_users = 1; ///< Ranks that put work on this rank's GPU.
-  int mapped_buffers = 0;
+  int gpu_users = 1;      ///< Ranks that put work on this rank's GPU.
+  int mapped_buffers = 0; ///< Of the ranks that it acts for.
+  uint64_t mapped_bytes = 0;
   int lanes = 1;
   int network_hops = 0;
+  bool launches_early = false;
 };
 
 double predict(const Plan& plan, const Circumstances& circumstances, const Machine& machine);

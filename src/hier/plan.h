@@ -37,9 +37,11 @@ constexpr uint64_t kShortCallBytes = 16 * MiB;
 /// Below this size, a blocking call between separate GPUs maps no buffers.
 constexpr uint64_t kMappedCallBytes = 256 * KiB;
 
-/// So many copies between host and device, of up to this size, are quicker as one launch.
-constexpr int kKernelCopies = 3;
-constexpr uint64_t kKernelCopyBytes = 32 * KiB;
+/// A process that touches more than this of others' memory on its GPU slows down: on Hopper, to
+/// half the speed at three times as much.
+constexpr uint64_t kMappedReach = 4096 * MiB;
+/// A wave that reads and writes no more than this may be launched before its sources are ready.
+constexpr uint64_t kEarlyLaunchBytes = 128 * KiB;
 
 enum class Buffer : uint8_t {
   input,

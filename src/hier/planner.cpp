@@ -44,7 +44,9 @@ std::vector<TileBounds> node_bounds(const Choice& choice, int actors, const Node
   const uint64_t granule = tile_granule(choice, actors);
   if (!choice.fused()) {
     const int channels = choice.stepped_channels(gpus);
-    return {{largest_tile(algorithm.scratch, channels, tiles, kPacketGranule * actors), channels}};
+    const uint64_t holders = algorithm.actors == Actors::relay ? actors : 1;
+    return {{holders * largest_tile(algorithm.scratch, channels, tiles, kPacketGranule * actors),
+             channels}};
   }
   const uint64_t round_bytes = gpus.scratch_in_cache() / tiles;
   const int channels = gpus.blocks_for(divide_up(bytes, round_up(2 * KiB, granule)), bytes);
@@ -126,8 +128,10 @@ std::optional<double> Planner::predict_on(int node, const Choice& choice, const 
                   .uses_kernels = choice.uses_kernels(),
                   .gpu_users = static_cast<int>(gpu_users),
                   .mapped_buffers = 2 * (static_cast<int>(busiest.size()) - 1),
+                  .mapped_bytes = 2 * (busiest.size() - 1) * bytes,
                   .lanes = choice.lanes,
-                  .network_hops = choice.network ? choice.network->hops(hierarchy_.nodes()) : 0},
+                  .network_hops = choice.network ? choice.network->hops(hierarchy_.nodes()) : 0,
+                  .launches_early = choice.launches_early(timed, gpus.time_sliced)},
                  machine_);
 }
 
@@ -236,6 +240,8 @@ std::vector<Choice> Planner::candidates(int node, const NodeGpus& gpus, CallFact
     case Actors::ring:
       return actors > 1 && actors == gpu_count && !gpus.rings.empty() &&
              2 * actors + Job::kPhasesAway < kPhases;
+    case Actors::relay:
+      return actors > 1 && gpu_count == 1 && gpus.time_sliced;
     case Actors::many_direct:
     case Actors::many_mapped:
       return actors > 1 && one_island;
@@ -267,7 +273,7 @@ std::vector<Choice> Planner::candidates(int node, const NodeGpus& gpus, CallFact
       if (single_node && (algorithm.lanes == kLanePerRank || choice.in_islands)) {
         choice.lanes = choice.in_islands ? std::min(node_size, kMaxLanes) : node_size;
       }
-      if (!choice.has_mappings(gpus, facts)) {
+      if (!choice.has_mappings(gpus, facts, bytes)) {
         continue;
       }
       const int actors = delegates ? gpu_count : node_size;

@@ -33,6 +33,11 @@ struct Shape {
   auto operator<=>(const Shape&) const = default;
 
   [[nodiscard]] bool reduces() const { return collective <= Collective::reduce_local; }
+  /// A long Bcast does, since every rank can then pass on a piece in one step. Other copies go
+  /// straight from their sources.
+  [[nodiscard]] bool gains_from_reading_peers() const {
+    return reduces() || (collective == Collective::bcast && bytes > kMappedCallBytes);
+  }
   [[nodiscard]] bool is_scan() const {
     return collective == Collective::scan || collective == Collective::exscan;
   }

@@ -90,7 +90,7 @@ private:
     return header_.first_channel + hardware_.block() * header_.channel_step;
   }
 
-  /// False, here and below, means that the host has given up.
+  /// False, here and below, ends the kernel, as when the host has given up.
   COLLGPU_DEVICE bool execute(unsigned at, unsigned thread) {
     const auto shape = program_[at].shape;
     if (Packets || shape.opcode < Opcode::signal) {
@@ -98,6 +98,9 @@ private:
         run_edges(at, thread);
       }
       return run_moves(at, thread);
+    }
+    if (shape.opcode == Opcode::gate) {
+      return thread != 0 || pass_gate();
     }
     if (thread >= shape.count) {
       return true;
@@ -109,6 +112,22 @@ private:
       return true;
     }
     return spin([&] { return hardware_.acquire(flag) >= value; });
+  }
+
+  /// The kernel alone decides, so it ends soon even if the host is stuck behind it.
+  COLLGPU_DEVICE bool pass_gate() {
+    constexpr unsigned kPolls = 48; // Each is a read across PCIe, of about a microsecond.
+    const uint64_t doorbell = header_.ending.doorbell;
+    Gate gate = Gate::closed;
+    COLLGPU_LOOP
+    for (unsigned polls = 0; polls < kPolls && gate == Gate::closed; ++polls) {
+      hardware_.pause();
+      gate = static_cast<Gate>(hardware_.acquire(doorbell + offsetof(Doorbell, gate)));
+    }
+    if (gate != Gate::open) {
+      hardware_.release(doorbell + offsetof(Doorbell, turned_back), 1);
+    }
+    return gate == Gate::open;
   }
 
   template <class Condition> COLLGPU_DEVICE bool spin(Condition is_met) {

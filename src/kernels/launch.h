@@ -29,6 +29,7 @@ enum class Opcode : uint16_t {
   reduce,
   signal,
   wait,
+  gate, ///< Waits a short while for the host to open it. Otherwise the kernel ends there.
 };
 
 /// A program is a series of instructions, each two words and then `count` items. The items of a
@@ -58,10 +59,14 @@ COLLGPU_INLINE constexpr unsigned slice_bytes(Opcode opcode) {
   return opcode == Opcode::copy ? kCopyRows * kRowBytes : kRowBytes;
 }
 
+enum class Gate : uint32_t { closed, open, barred };
+
 /// The host's side of a launch, in pinned memory.
 struct Doorbell {
   alignas(64) uint32_t done;    ///< The last block to finish writes the ticket here.
+  uint32_t turned_back;         ///< Set by a kernel that has not passed its gate.
   alignas(64) uint32_t give_up; ///< Set by the host to end every wait.
+  Gate gate;
 };
 
 /// How a kernel tells the host that it is done.

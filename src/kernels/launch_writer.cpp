@@ -68,6 +68,8 @@ void LaunchWriter::begin(Reduction reduction, uint64_t bytes, uint32_t tile, uns
   alignment_bits_ = 0;
   can_shift_ = header.element_bytes <= kEdgeBytes;
   packets_ = false;
+  only_copies_ = true;
+  copied_ = 0;
 }
 
 void LaunchWriter::use_scratch(uint32_t stride, uint32_t stamp, bool packets) {
@@ -91,6 +93,8 @@ void LaunchWriter::add_move(uint32_t length, int64_t extent, size_t sources,
   const auto used = static_cast<unsigned>(std::min<uint64_t>(length, launch_.header.bytes));
   warps_ = std::max(warps_, count * ((used + slice_bytes(opcode) - 1) / slice_bytes(opcode)));
 
+  only_copies_ &= opcode == Opcode::copy;
+  copied_ += std::max<int64_t>(extent, 0);
   add_word(static_cast<uint64_t>(extent));
   alignment_bits_ |= length | static_cast<uint64_t>(extent);
   for (const uint64_t operand : operands) {
@@ -115,9 +119,15 @@ void LaunchWriter::add_flags(Opcode opcode, uint32_t phase, std::span<const uint
 }
 
 size_t LaunchWriter::kernel() const {
+  // Shifting takes longer to start than narrow accesses do, but then copies up to 10% faster.
+  constexpr uint64_t kLongCopyBytes = 16 << 20;
+  const bool shuns_narrow = can_shift_ && only_copies_ && !pairs_ && copied_ >= kLongCopyBytes;
   const auto has_access_for = [&](Kernel kernel) {
     if (kernel.shifts) {
       return can_shift_;
+    }
+    if (shuns_narrow && kernel.access_bytes < kVectorBytes) {
+      return false;
     }
     // A vector is stored round its gaps, but a narrower access is either all gap or none.
     const uint64_t gap = kernel.access_bytes < kVectorBytes ? gap_bytes_ : 0;

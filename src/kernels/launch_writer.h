@@ -34,6 +34,8 @@ public:
   void add_move(uint32_t length, int64_t extent, size_t sources,
                 std::span<const uint64_t> operands);
   void add_flags(Opcode opcode, uint32_t phase, std::span<const uint64_t> flags);
+  /// For a launch of one block and one tile, whose results must not count as local.
+  void add_gate() { add_flags(Opcode::gate, 0, {}); }
   void use_all_threads() { warps_ = kMaxThreads / kWarp; }
   void add_barrier() { open_ = kClosed; }
 
@@ -59,6 +61,8 @@ private:
   uint64_t alignment_bits_ = 0; ///< Of every address and length.
   unsigned gap_bytes_ = 0;
   bool can_shift_ = false; ///< See Shifted.
+  bool only_copies_ = true;
+  uint64_t copied_ = 0; ///< Bytes, by all the moves together.
   bool packets_ = false;
   bool pairs_ = false;
 };

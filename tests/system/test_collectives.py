@@ -83,9 +83,9 @@ def test_many_random_calls(real, machine):
 def test_reused_buffers_need_no_scratch(launcher):
     machine = Machine(gpus=4, ucx_with_cuda=True, env={"COLLGPU_TEST_COUNT": 300_001})
     result = launcher.gtest(machine, "Collectives.BuffersThat*").succeeded_quietly()
-    for name in ("bcast", "allgather", "gatherv", "alltoall", "alltoallw", "ialltoall"):
+    for name in ("ibcast", "allgather", "gatherv", "alltoall", "alltoallw", "ialltoall"):
         assert result.paths("kernels, straight to the outputs", name), result.output
-    for name in ("ireduce_scatter", "iallreduce", "allreduce_init", "ireduce", "iscan"):
+    for name in ("bcast", "ireduce_scatter", "iallreduce", "allreduce_init", "ireduce", "iscan"):
         assert result.paths("kernels, straight between the buffers", name), result.output
 
 

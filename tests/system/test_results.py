@@ -122,7 +122,7 @@ def test_kernels_under_compute_sanitizer(real, tool, algorithm):
         "no",
     ]
     machine = Machine(ranks=2, gpus=2, mca=forcing(algorithm, coll_gpu_timeout=10))
-    tests = "Results.AnyCount:Results.Align*:Results.*OfC:Results.Messages*"
+    tests = "Results.AnyCount:Results.Align*:Results.Bytes*:Results.*OfC:Results.Messages*"
     tests += ":Collectives.Each*:Collectives.ReduceLocal:Collectives.A*:Collectives.Buffers*"
     result = real.gtest(machine, tests, sanitizer).succeeded()
     assert result.output.count("ERROR SUMMARY: 0 errors") == 2, result.output
@@ -142,9 +142,22 @@ def test_short_calls_go_round_a_crowded_gpu_and_long_ones_do_not(launcher):
 def test_memory_that_cannot_be_mapped_stays_on_a_time_sliced_gpu(launcher):
     bench = [launcher.collgpu, "bench", "--sizes", "16M", "--samples", 1, "--memory", "vmm"]
     result = launcher.run(Machine(ranks=3), [launcher.collgpu, "exec", *bench]).succeeded_quietly()
-    assert result.paths(KERNELS) and not result.paths(HOST), result.output
+    assert result.paths(KERNELS) == {"relay"} and not result.paths(HOST), result.output
 
 
-def test_launches_keep_their_order_across_a_change_of_stream(launcher):
+def test_relay_on_a_time_sliced_gpu(launcher):
+    result = launcher.gtest(Machine(ranks=3, mca=forcing("relay")), QUICK).succeeded_quietly()
+    assert result.paths(KERNELS) == {"relay"}
+
+
+@pytest.mark.parametrize("gpus", [1, 3], ids=["shared GPU", "a GPU each"])
+def test_long_copies_of_blocks_at_odd_places(launcher, gpus):
+    bench = [launcher.collgpu, "bench", "--collective", "alltoall", "--sizes", 18_000_012]
+    machine = Machine(ranks=3, gpus=gpus, ucx_with_cuda=True)
+    result = launcher.run(machine, [launcher.collgpu, "exec", *bench, "--samples", 1])
+    assert result.succeeded_quietly().report_of("alltoall"), result.output
+
+
+def test_a_queue_keeps_its_order_and_heeds_its_gate(launcher):
     result = launcher.gtest(Machine(ranks=1), "Alone.AQueues*").succeeded()
-    assert "PASSED  ] 1 test" in result.output
+    assert "PASSED  ] 2 tests" in result.output

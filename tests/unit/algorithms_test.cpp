@@ -13,11 +13,12 @@ using namespace hier;
 /// Checks every choice for a size. Nodes take different candidates, as they may in a real call.
 void check_all(const Hierarchy& hierarchy, int gpus_per_node, uint64_t bytes,
                const std::vector<NetworkChoice>& networks, std::set<const void*>& rows,
-               int gpus_per_island = 0) {
+               int gpus_per_island = 0, bool time_sliced = false) {
   const Planner planner(hierarchy, {}, engine::fits_kernel);
   std::vector<NodeGpus> gpus;
   for (const int node : first_ranks(hierarchy.nodes())) {
     gpus.push_back(node_with(gpus_per_node, hierarchy.node_size(node)));
+    gpus.back().time_sliced = time_sliced;
     if (gpus_per_island != 0) {
       gpus.back() = rewire(
           gpus.back(), [&](int a, int b) { return a / gpus_per_island == b / gpus_per_island; });
@@ -57,6 +58,9 @@ TEST(Algorithms, AreRightWithinANode) {
           continue; // Many rounds of many ranks take long and add nothing.
         }
         check_all(cluster(1, ranks), gpus, bytes, {{}}, rows);
+        if (gpus == 1 && ranks <= 16) {
+          check_all(cluster(1, ranks), gpus, 5 * bytes, {{}}, rows, 0, true);
+        }
       }
     }
   }

@@ -309,8 +309,8 @@ private:
     require(!plans_[rank].plan.fused || on_host == 0, "a fused plan uses the host");
     for (const Operand& source : program(rank).sources(step)) {
       require(source.owner == me || in_message(source.buffer) ||
-                  source.buffer == Buffer::host_scratch,
-              "a peer's device scratch is read");
+                  source.buffer == Buffer::host_scratch || plans_[rank].has_one_gpu,
+              "a peer's device scratch is read across a link");
     }
   }
 
@@ -433,7 +433,7 @@ std::string find_fault(const Hierarchy& hierarchy, const std::vector<RankPlan>& 
                              return a.plan.tiling.bytes < b.plan.tiling.bytes;
                            })->plan.tiling;
     model.shape.bytes = model.shape.bytes != 0 ? model.shape.bytes : tiling.bytes;
-    for (const auto& [plan, uses_kernels] : plans) {
+    for (const auto& [plan, uses_kernels, has_one_gpu] : plans) {
       // A node whose blocks are all short may leave out the end.
       const Tiling& own = plan.tiling;
       require((own.tile == tiling.tile || (own.bytes <= own.tile && own.tile < tiling.tile)) &&

@@ -11,6 +11,7 @@ namespace collgpu::test {
 struct RankPlan {
   hier::Plan plan;
   bool uses_kernels;
+  bool has_one_gpu = false; ///< On its node, so no link is crossed.
 };
 
 /// Gives the first fault, or nothing if all of this holds:

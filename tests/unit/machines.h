@@ -60,8 +60,9 @@ inline std::vector<RankPlan> plan_all(const hier::Hierarchy& hierarchy,
   std::vector<RankPlan> plans;
   for (const int rank : hier::first_ranks(hierarchy.ranks())) {
     const int node = hierarchy.node_of(rank);
-    plans.push_back(
-        {planner.plan(choices[node], rank, gpus[node], bytes), choices[node].uses_kernels()});
+    plans.push_back({planner.plan(choices[node], rank, gpus[node], bytes),
+                     choices[node].uses_kernels(),
+                     hier::Team::one_per_gpu(gpus[node].gpu_of).size() == 1});
   }
   return plans;
 }

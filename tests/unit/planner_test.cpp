@@ -105,7 +105,23 @@ TEST(Planner, LetsOneRankActForAllOnItsGpu) {
 TEST(Planner, MapsForOneCallOnlyWhereThatPays) {
   const CallFacts uncached{Residence::device, Mapping::per_call};
   EXPECT_EQ(chosen(cluster(1, 4), node_with(1, 4), uncached, 16), "one_shot");
-  EXPECT_EQ(chosen(cluster(1, 4), node_with(1, 4), uncached, 4096 * MiB), "one_for_all");
+  EXPECT_EQ(chosen(cluster(1, 4), node_with(1, 4), uncached, 512 * MiB), "one_for_all");
+}
+
+TEST(Planner, LetsEachRankLaunchWhereOneWouldMapTooMuch) {
+  const Hierarchy node = cluster(1, 8);
+  const Planner planner(node, {}, engine::fits_kernel);
+  EXPECT_TRUE(planner.choose(0, node_with(1, 8), kOnDevice, 256 * MiB).delegates);
+  const Choice choice = planner.choose(0, node_with(1, 8), kOnDevice, 1024 * MiB);
+  EXPECT_TRUE(choice.reads_peers() && !choice.delegates);
+  EXPECT_EQ(find_fault(node, plan_all(node, {choice}, {node_with(1, 8)}, 1024 * MiB), {}), "");
+}
+
+TEST(Planner, RelaysWhatCannotBeMappedOnATimeSlicedGpu) {
+  NodeGpus gpus = node_with(1, 3);
+  gpus.time_sliced = true;
+  EXPECT_EQ(chosen(cluster(1, 3), gpus, {Residence::device}, 100 * MiB), "relay");
+  EXPECT_EQ(chosen(cluster(1, 3), gpus, kOnDevice, 100 * MiB), "one_for_all");
 }
 
 TEST(Planner, NeverLetsKernelsWaitOnATimeSlicedGpu) {

@@ -121,7 +121,7 @@ static int register_parameters(void) {
                 "Priority among the coll components");
   add_parameter(
       "algorithm", MCA_BASE_VAR_TYPE_STRING, &parameters.algorithm,
-      "auto; or one_for_all, one_shot, two_shot or gpu_ring within a node; or ring, tree, "
+      "auto; or one_for_all, one_shot, two_shot, gpu_ring or relay within a node; or ring, tree, "
       "recursive_doubling, pairwise or by_node between nodes; or one of each, joined by a comma");
   add_parameter("reproducible", MCA_BASE_VAR_TYPE_BOOL, &parameters.reproducible,
                 "Make the bits of a reduction depend only on its inputs and the number of ranks");

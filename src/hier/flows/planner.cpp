@@ -43,6 +43,20 @@ Tiling tiling_of(const Choice& choice, Shape shape) {
   return bounds.cut(shape.bytes, tile_granule(choice));
 }
 
+/// Of the buffers of the other ranks on that rank's GPU.
+uint64_t bytes_of_sharers(const Hierarchy& hierarchy, int rank, const NodeGpus& gpus, Shape shape) {
+  const int me = hierarchy.local_rank_of(rank);
+  uint64_t blocks = 0;
+  for (int other = 0; other < std::ssize(gpus.gpu_of); ++other) {
+    if (other != me && gpus.gpu_of[other] == gpus.gpu_of[me]) {
+      const int its_rank = hierarchy.rank_at(hierarchy.node_of(rank), other);
+      blocks += shape.blocks(Buffer::input, its_rank, hierarchy.ranks()) +
+                shape.blocks(Buffer::output, its_rank, hierarchy.ranks());
+    }
+  }
+  return blocks * shape.bytes;
+}
+
 /// The first tile's way from end to end, and then the other tiles at the pace of the slowest part.
 double estimate(const Demand& demand, const Census& census, double senders, const Tiling& tiling,
                 const Machine& machine) {
@@ -158,8 +172,10 @@ bool FlowPlanner::can_serve(const Order& order, int node) const {
   if (!choice.fused() && algorithm.scratch == Buffer::packets) {
     return false;
   }
-  // Copies are written straight from their sources, and need no reads.
-  return choice.has_mappings(gpus, facts) && (!choice.reads_peers() || shape.reduces()) &&
+  const bool may_read =
+      shape.reduces() || (shape.gains_from_reading_peers() && cuts && !facts.packs);
+  return choice.has_mappings(gpus, facts, shape.volume(hierarchy_.ranks())) &&
+         (!choice.reads_peers() || may_read) &&
          !(choice.direct() && facts.in_place && shape.overwrites_inputs());
 }
 
@@ -206,7 +222,7 @@ std::vector<Choice> FlowPlanner::candidates(int node, const NodeGpus& gpus, Call
       choice.gpudirect = gpudirect;
       // A long call that needs no scratch is one wave, which may then have the whole GPU.
       const bool is_one_wave =
-          shape.reduces() ? choice.reads_peers() : choice.direct() && algorithm.lanes == 1;
+          choice.reads_peers() || (!shape.reduces() && choice.direct() && algorithm.lanes == 1);
       choice.stepped = !gpus.lets_kernels_wait(facts.in_background, delegates) || facts.packs ||
                        (facts.in_place && shape.outgrows_first_block) ||
                        (is_one_wave && shape.volume(hierarchy_.ranks()) > kShortCallBytes);
@@ -263,15 +279,20 @@ std::optional<double> FlowPlanner::predict_on(int node, const Order& order) cons
         gpus.gpu_of.empty()
             ? 1
             : static_cast<int>(std::count(gpus.gpu_of.begin(), gpus.gpu_of.end(), gpus.gpu_of[me]));
-    slowest = std::max(slowest, predict(draft.plan,
-                                        {.facts = facts,
-                                         .local_rank = me,
-                                         .gpus = gpus,
-                                         .uses_kernels = choice.uses_kernels(),
-                                         .gpu_users = choice.delegates ? 1 : sharers,
-                                         .mapped_buffers = choice.delegates ? 2 * (sharers - 1) : 0,
-                                         .lanes = choice.lanes},
-                                        machine_));
+    slowest = std::max(
+        slowest,
+        predict(
+            draft.plan,
+            {.facts = facts,
+             .local_rank = me,
+             .gpus = gpus,
+             .uses_kernels = choice.uses_kernels(),
+             .gpu_users = choice.delegates ? 1 : sharers,
+             .mapped_buffers = choice.delegates ? 2 * (sharers - 1) : 0,
+             .mapped_bytes = choice.delegates ? bytes_of_sharers(hierarchy_, rank, gpus, shape) : 0,
+             .lanes = choice.lanes,
+             .launches_early = choice.launches_early(draft.plan, gpus.time_sliced)},
+            machine_));
     // The model follows a GPU's writes, and so misses many that meet on one GPU's link.
     if (draft.received != 0 && sharers < node_size) {
       const PeerLink link =
