@@ -31,9 +31,9 @@ class Case:
     def options(self) -> str:
         return f"--collective {self.collective} --form {self.form} --sizes {self.size} {self.habit}"
 
-    def options_for(self, peer: str) -> str:
+    def options_for(self, peer: str, form: str) -> str:
         few = " --samples 1" if self.size > 64 << 20 and peer == "by hand" else ""
-        return replace(self, form="blocking").options() + few
+        return replace(self, form=form).options() + few
 
     @property
     def reduces(self) -> bool:
@@ -53,15 +53,26 @@ class Outcome:
     time: float
     peer: str
     peer_time: float
+    # For a request that has lost to a blocking call: the best of the peers' own requests.
+    best_request: tuple[float, str] | None = None
 
     @property
     def ratio(self) -> float:
         return self.peer_time / self.time
 
+    @property
+    def loses_like_for_like(self) -> bool:
+        if self.case.form == "blocking":
+            return self.ratio < 1
+        return self.ratio < 1 and self.best_request is not None and self.best_request[0] < self.time
+
     def __str__(self) -> str:
         case = self.case
         call = f"{case.form} {case.collective} of {size_name(case.size)} {case.habit}".strip()
-        return f"{call}: {number(self.time)} µs, {self.peer} {number(self.peer_time)}"
+        text = f"{call}: {number(self.time)} µs, {self.peer} {number(self.peer_time)}"
+        if self.best_request and self.ratio < 1:
+            text += f" (nonblocking, {self.best_request[1]} {number(self.best_request[0])})"
+        return text
 
 
 def draw_size(dice: random.Random, most_bytes: int) -> int:
@@ -78,17 +89,16 @@ def draw_cases(dice: random.Random, most_bytes: int) -> list[Case]:
     return [*cases, Case("allreduce", dice.randint(8, 64), habit="--receive-memory host")]
 
 
-def best_peers(rig: Rig, job: Job, cases: list[Case]) -> dict[Case, tuple[float, str]]:
-    """The peers make blocking calls, which is their fastest form and the one that all have."""
+def best_peers(rig: Rig, job: Job, cases: list[Case], form: str) -> dict[Case, tuple[float, str]]:
     best: dict[Case, tuple[float, str]] = {}
 
     def run(name: str, peer: Job, suitable: list[Case]) -> None:
-        times = rig.time_cases(peer, [case.options_for(name) for case in suitable])
+        times = rig.time_cases(peer, [case.options_for(name, form) for case in suitable])
         for case in suitable:
-            if time := times.get(case.options_for(name)):
+            if time := times.get(case.options_for(name, form)):
                 best[case] = min(best.get(case, (time, name)), (time, name))
 
-    if job.mps and not job.nodes:
+    if job.mps and not job.nodes and form == "blocking":
         run("NCCL", rig.nccl(job), [case for case in cases if case.suits_nccl])
     short = [case for case in cases if case.size <= HOST_BYTES]
     # UCC leaves these to stock, which reduces on the CPU like a copy by hand, but more slowly.
@@ -100,23 +110,44 @@ def best_peers(rig: Rig, job: Job, cases: list[Case]) -> dict[Case, tuple[float,
     return best
 
 
+def compare(rig: Rig, job: Job, cases: list[Case]) -> dict[str, list[Outcome]]:
+    """By mode. The peers make blocking calls, which is their fastest form and the one all have."""
+    peers = best_peers(rig, job, cases, "blocking")
+    times = {
+        mode: rig.time_cases(rig.ours(job, mode), [case.options() for case in cases])
+        for mode in (MODES if job.mps else ["defaults"])
+    }
+    lost = [
+        case
+        for case, (time, _) in peers.items()
+        if case.form != "blocking" and any(ours[case.options()] > time for ours in times.values())
+    ]
+    requests = best_peers(rig, job, lost, "nonblocking")
+    return {
+        mode: [
+            Outcome(case, ours[case.options()], peer, time, requests.get(case))
+            for case, (time, peer) in peers.items()
+        ]
+        for mode, ours in times.items()
+    }
+
+
 def sweep(rig: Rig, seed: int) -> None:
     dice = random.Random(seed)
     settings = {"3 ranks": Job(3), "2 nodes x 2": rig.on_nodes(2, 2)}
     settings["3 ranks, no MPS"] = Job(3, mps=False)
     settings |= {f"{ranks} ranks": Job(ranks) for ranks in (8, 2, 5)}
-    columns(f"Seed {seed}", "cases", "speed-up, mean", "median", "slower than a peer", "worst")
-    for name, bare in settings.items():
-        job = bare.with_options("--time 10")
+    columns(f"Seed {seed}", "calls", "speed-up, mean", "median", "slower", "like for like", "worst")
+    everything: list[Outcome] = []
+
+    def report(setting: str, by_mode: dict[str, list[Outcome]]) -> None:
+        for mode, outcomes in by_mode.items():
+            summarise(f"{setting}, {mode}", outcomes)
+            everything.extend(outcomes)
+
+    for name, job in settings.items():
         cases = draw_cases(dice, 1 << 30 if job.mps and not job.nodes else 32 << 20)
-        peers = best_peers(rig, job, cases)
-        for mode in MODES if job.mps else ["defaults"]:
-            times = rig.time_cases(rig.ours(job, mode), [case.options() for case in cases])
-            found = [
-                Outcome(case, times[case.options()], peer, time)
-                for case, (time, peer) in peers.items()
-            ]
-            summarise(f"{name}, {mode}", found)
+        report(name, compare(rig, job.with_options("--time 10"), cases))
 
     def from_fortran(job: Job, sizes: list[int]) -> list[float]:
         density = str(folder_of_examples(rig) / "density")
@@ -128,36 +159,40 @@ def sweep(rig: Rig, seed: int) -> None:
 
     for language, count, caller in (("Fortran", 4, from_fortran), ("mpi4py", 12, from_python)):
         sizes = sorted(draw_size(dice, 1 << 30) // 8 * 8 for _ in range(count))
-        sweep_language(rig, language, sizes, caller)
+        report(f"4 ranks, from {language}", compare_program(rig, sizes, caller))
+    summarise("all", everything, most_listed=1)
 
 
-def sweep_language(
-    rig: Rig, language: str, sizes: list[int], caller: Callable[[Job, list[int]], list[float]]
-) -> None:
+def compare_program(
+    rig: Rig, sizes: list[int], caller: Callable[[Job, list[int]], list[float]]
+) -> dict[str, list[Outcome]]:
     """Allreduces of doubles, back to back. The peers run the same program."""
     job = Job(4)
     best = [(time, "UCC") for time in caller(rig.ucc(job), sizes)]
     for index, time in enumerate(caller(rig.stock(job), [s for s in sizes if s <= HOST_BYTES])):
         best[index] = min(best[index], (time, "stock"))
-    for mode in MODES:
-        times = caller(rig.ours(job, mode), sizes)
-        found = [
+    return {
+        mode: [
             Outcome(Case("allreduce", size), time, peer, peer_time)
-            for size, time, (peer_time, peer) in zip(sizes, times, best, strict=True)
+            for size, time, (peer_time, peer) in zip(
+                sizes, caller(rig.ours(job, mode), sizes), best, strict=True
+            )
         ]
-        summarise(f"4 ranks, from {language}, {mode}", found)
+        for mode in MODES
+    }
 
 
-def summarise(name: str, outcomes: list[Outcome]) -> None:
+def summarise(name: str, outcomes: list[Outcome], most_listed: int = 10) -> None:
     ratios = [outcome.ratio for outcome in outcomes]
     mean, slower = statistics.geometric_mean(ratios), sum(ratio < 1 for ratio in ratios)
-    worst = sorted(outcomes, key=lambda outcome: outcome.ratio)[: max(1, slower)]
+    worst = sorted(outcomes, key=lambda outcome: outcome.ratio)[: min(max(1, slower), most_listed)]
     line(
         name,
         str(len(ratios)),
         f"**{mean:.2f}**",
         f"{statistics.median(ratios):.2f}",
         str(slower),
+        str(sum(outcome.loses_like_for_like for outcome in outcomes)),
         "<br>".join(map(str, worst)),
     )
 

@@ -1,5 +1,6 @@
 #include "hier/choice.h"
 
+#include "hier/cost_model.h"
 #include "hier/flows/route.h"
 
 #include <stdexcept>
@@ -54,11 +55,8 @@ Choice best_of(const std::vector<Choice>& candidates, std::string_view forced) {
     throw std::runtime_error("the communicator has too many ranks for the scratch memory");
   }
   const auto rank = [&](const Choice& choice) {
-    // Where links set the pace, the model misses the traffic that scratch adds within a GPU.
-    constexpr double kLatency = 14;
-    const double saved = choice.reads_peers() ? 0.3 : choice.direct() ? 0.15 : 0;
     return std::pair(choice.node->name != forced,
-                     choice.microseconds - saved * std::max(0.0, choice.microseconds - kLatency));
+                     discounted(choice.microseconds, choice.direct(), choice.reads_peers()));
   };
   return *std::min_element(candidates.begin(), candidates.end(),
                            [&](const Choice& a, const Choice& b) { return rank(a) < rank(b); });

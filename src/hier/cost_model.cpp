@@ -205,4 +205,10 @@ double predict(const Plan& plan, const Circumstances& circumstances, const Machi
          circumstances.mapped_buffers * each_mapping;
 }
 
+double discounted(double microseconds, bool maps_outputs, bool maps_inputs) {
+  constexpr double kLatency = 14;
+  const double saved = maps_inputs ? 0.3 : maps_outputs ? 0.15 : 0;
+  return microseconds - saved * std::max(0.0, microseconds - kLatency);
+}
+
 } // namespace collgpu::hier

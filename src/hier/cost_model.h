@@ -78,4 +78,8 @@ struct Circumstances {
 
 double predict(const Plan& plan, const Circumstances& circumstances, const Machine& machine);
 
+/// Where links set the pace, a prediction misses the traffic that scratch adds within a GPU. So
+/// plans are compared after a discount for each of the users' buffers that they reach directly.
+double discounted(double microseconds, bool maps_outputs, bool maps_inputs);
+
 } // namespace collgpu::hier

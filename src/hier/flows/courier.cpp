@@ -56,7 +56,7 @@ void Courier::carry_in(const std::vector<Flow>& flows) {
 void Courier::carry(const std::vector<Flow>& flows) {
   std::array<Leg, 3> legs = legs_for(flows);
   Leg& last = legs[legs[kOutward].is_used ? kOutward : kMiddle];
-  for (const auto& [actor, moves] : put_off_.moves) {
+  for (const auto& [actor, moves] : std::exchange(put_off_, {}).moves) {
     last.moves[actor].insert(last.moves[actor].end(), moves.begin(), moves.end());
   }
   program_.join();
