@@ -82,7 +82,7 @@ int BlockingCalls::stage(const collgpu_call& arguments, const Reading& reading) 
   const engine::Waiter waiter(process.environment());
   const StagedCall staged(process, arguments, collgpu_blocking, reading);
   try {
-    engine::DefaultStreams default_streams(engine::find_gpus(reading.call, process.gpus()));
+    engine::DefaultStreams default_streams(engine::find_gpus(reading.call, process.gpus()), false);
     staged.copy_in(default_streams, waiter);
   } catch (const std::exception&) {
     const int error = explain_failure(reading);

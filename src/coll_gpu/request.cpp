@@ -28,7 +28,7 @@ void Request::begin() {
     // Memory without a context is tied to this thread's, since other threads may go on with it.
     call.input.lowest.context = gpus[0] ? gpus[0]->context() : nullptr;
     call.output.lowest.context = gpus[1] ? gpus[1]->context() : nullptr;
-    default_streams_.emplace(gpus);
+    default_streams_.emplace(gpus, true);
   });
 }
 

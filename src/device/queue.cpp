@@ -18,9 +18,10 @@ Queue::Queue(Gpu& gpu)
 // A launch on the default stream itself is 0.7 us faster than one behind an event. But it loses our
 // priority, and so waits for all the blocks of a kernel on any other stream. So after one that was
 // slow, the next few thousand go behind an event.
-void Queue::follow_default_stream() {
+void Queue::follow_default_stream(bool may_join) {
   // Work that is under way must not be overtaken.
-  if (stream_ == CU_STREAM_LEGACY || (wary_launches_ == 0 && !copying_ && !is_running())) {
+  if (stream_ == CU_STREAM_LEGACY ||
+      (may_join && wary_launches_ == 0 && !copying_ && !is_running())) {
     stream_ = CU_STREAM_LEGACY;
     return;
   }

@@ -30,8 +30,9 @@ public:
   [[nodiscard]] Gpu& gpu() const { return gpu_; }
 
   /// What is started from now until the queue is seen to be done comes after the default stream's
-  /// work so far.
-  void follow_default_stream();
+  /// work so far. `may_join` it only if the application will add none meanwhile: a copy is seen to
+  /// be done when its whole stream is.
+  void follow_default_stream(bool may_join);
   void launch(kernels::LaunchWriter& writer);
   /// For a kernel that has a gate. It must be the queue's only work, and find the gate closed.
   void set_gate(kernels::Gate gate);

@@ -36,7 +36,7 @@ void CheckInDesk::acquire(const Call& call, Holdings& held) {
   held.workspace->hand_to(connections_.control, waiter_);
   held.gpus = find_gpus(call, process_.gpus());
   if (held.default_streams == nullptr) {
-    held.default_streams = &held.own_default_streams.emplace(held.gpus);
+    held.default_streams = &held.own_default_streams.emplace(held.gpus, false);
   }
   const std::shared_ptr<device::Gpu>& gpu = held.either_gpu();
   if (held.forgoes_scratch || !call.input.suits_kernels || !call.output.suits_kernels ||

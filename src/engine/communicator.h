@@ -13,6 +13,7 @@ public:
   /// Between nodes, a request of up to this size goes through host memory. So it does not keep the
   /// device scratch from long calls while it waits for the network, or for the default stream.
   static constexpr uint64_t kShortRequestBytes = 64 << 10;
+
   /// `waiter` decides whether its calls run on the application's thread or in the background.
   /// `alarm` must come to differ from zero on all the other nodes when one rank has a failure other
   /// than PeerFailed. Our own network cannot be trusted with that.

@@ -15,8 +15,8 @@ CallGpus find_gpus(const Call& call, device::Gpus& gpus) {
   return {first, same_place ? first : gpus.find(output)};
 }
 
-DefaultStreams::DefaultStreams(CallGpus gpus)
-    : gpus_(std::move(gpus)), are_behind_us_(!gpus_[0] && !gpus_[1]) {
+DefaultStreams::DefaultStreams(CallGpus gpus, bool is_request)
+    : gpus_(std::move(gpus)), is_request_(is_request), are_behind_us_(!gpus_[0] && !gpus_[1]) {
   if (gpus_[1] == gpus_[0]) {
     gpus_[1].reset();
   }
@@ -58,7 +58,7 @@ void DefaultStreams::drain(const Waiter& waiter) {
 
 void DefaultStreams::queue_behind(device::Queue& queue) {
   if (!are_behind_us_ && caller_ == std::this_thread::get_id()) {
-    queue.follow_default_stream();
+    queue.follow_default_stream(!is_request_);
     are_behind_us_ = true;
   }
 }

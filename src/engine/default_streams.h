@@ -20,7 +20,7 @@ CallGpus find_gpus(const Call& call, device::Gpus& gpus);
 class DefaultStreams {
 public:
   /// On the application's thread.
-  explicit DefaultStreams(CallGpus gpus);
+  DefaultStreams(CallGpus gpus, bool is_request);
 
   /// On the same thread, last thing before a request's start returns. Until then, no other thread
   /// finds the streams drained. A failure shows in `are_drained`.
@@ -41,6 +41,7 @@ private:
 
   CallGpus gpus_; ///< Each only once.
   std::atomic<std::thread::id> caller_ = std::this_thread::get_id();
+  bool is_request_;
   bool are_behind_us_;
   std::vector<device::Mark> marks_;
   std::exception_ptr failure_;

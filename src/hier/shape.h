@@ -36,6 +36,7 @@ struct Shape {
   /// A long Bcast does, since every rank can then pass on a piece in one step. Other copies go
   /// straight from their sources.
   [[nodiscard]] bool gains_from_reading_peers() const {
+    static_assert(std::has_single_bit(kMappedCallBytes), "no size class may straddle it");
     return reduces() || (collective == Collective::bcast && bytes > kMappedCallBytes);
   }
   [[nodiscard]] bool is_scan() const {

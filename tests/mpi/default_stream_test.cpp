@@ -1,4 +1,5 @@
-// A call comes after the work that was on the default stream before it.
+// A call comes after the work that was on the default stream before it, and waits for no other.
+#include "device/queue.h"
 #include "tests/mpi/trial.h"
 
 namespace collgpu::test {
@@ -59,6 +60,21 @@ TEST(DefaultStream, EarlierWorkIsSeenWhenOneBufferIsOnTheHost) {
       MPI_Allreduce(input.data(), output.data(), kCount, MPI_UINT32_T, MPI_SUM, MPI_COMM_WORLD);
       EXPECT_TRUE(same(output.read(), std::vector<uint32_t>(kCount, kInput * size_of())));
     }
+  }
+}
+
+TEST(Alone, ARequestDoesNotWaitForLaterWorkOnTheDefaultStream) {
+  const Buffer values(std::vector(kCount, 1));
+  const Buffer other(std::vector(kCount, 0));
+  for (const uint32_t delay : {0, 0, 0, 0, 0, 2'000'000}) { // The first calls may wait, to set up.
+    values.write(std::vector(kCount, 1));
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Iallreduce(MPI_IN_PLACE, values.data(), kCount, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+    gpu().fill(other.data(), kCount, 0, delay);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_TRUE(delay == 0 || !device::stream_idle(CU_STREAM_LEGACY));
+    EXPECT_TRUE(same(values.read(), std::vector(kCount, size_of())));
   }
 }
 

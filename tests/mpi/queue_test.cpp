@@ -19,7 +19,7 @@ public:
             bool has_gate = false) {
     kernels::LaunchWriter writer;
     writer.begin({}, bytes, bytes, 1);
-    has_gate ? writer.add_gate() : queue.follow_default_stream();
+    has_gate ? writer.add_gate() : queue.follow_default_stream(true);
     writer.add_move(
         bytes, bytes, 1,
         std::array{device::as_address(from.data()) + at, device::as_address(to.data())});

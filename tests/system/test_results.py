@@ -161,3 +161,8 @@ def test_long_copies_of_blocks_at_odd_places(launcher, gpus):
 def test_a_queue_keeps_its_order_and_heeds_its_gate(launcher):
     result = launcher.gtest(Machine(ranks=1), "Alone.AQueues*").succeeded()
     assert "PASSED  ] 2 tests" in result.output
+
+
+def test_a_request_between_nodes_waits_for_no_later_work(launcher):
+    result = launcher.gtest(Machine(ranks=2, gpus=2, nodes="0,1"), "Alone.ARequestDoesNot*")
+    assert "PASSED  ] 1 test" in result.succeeded_quietly().output
