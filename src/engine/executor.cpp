@@ -150,14 +150,15 @@ bool Executor::wave_done(Channel& channel) {
   while (!channel.busy_queues.empty() && channel.busy_queues.back()->done()) {
     channel.busy_queues.pop_back();
   }
-  const auto is_done = [&](Network::Transit& transit) {
-    return ragged_ != nullptr && channel.tile == 0 ? ragged_->is_done(transit)
-                                                   : transit.transfer.done();
-  };
-  while (!channel.transits.empty() && is_done(channel.transits.back())) {
-    channel.transits.pop_back();
+  std::vector<Network::Transit>& transits = channel.transits;
+  if (ragged_ != nullptr && channel.tile == 0) {
+    ragged_->progress(transits);
+  } else {
+    while (!transits.empty() && transits.back().transfer.done()) {
+      transits.pop_back();
+    }
   }
-  return channel.busy_queues.empty() && channel.transits.empty();
+  return channel.busy_queues.empty() && transits.empty();
 }
 
 bool Executor::synchronise(const Channel& channel, const hier::Program& program,

@@ -43,6 +43,14 @@ Network::Transit RaggedCall::receive(int from, ucx::Message message) {
   return network_.receive(from, 0, message, Network::Length::open);
 }
 
+// It must look at them all. The send of a length may wait for its receive, which the peer posts
+// only when it sees the first tile arrive, and meanwhile the peer's own sends may be waiting too.
+void RaggedCall::progress(std::vector<Network::Transit>& transits) {
+  for (auto transit = transits.begin(); transit != transits.end();) {
+    transit = is_done(*transit) ? transits.erase(transit) : transit + 1;
+  }
+}
+
 bool RaggedCall::is_done(Network::Transit& transit) {
   const int peer = transit.peer;
   if (!transit.transfer.done()) {

@@ -22,10 +22,12 @@ public:
   // For the messages of the first tile.
   void send(int to, ucx::Message message, std::vector<Network::Transit>& transits);
   Network::Transit receive(int from, ucx::Message message);
-  /// In place of Transfer::done. It may put the receive of a length in place of `transit`.
-  bool is_done(Network::Transit& transit);
+  /// Takes out those that are done.
+  void progress(std::vector<Network::Transit>& transits);
 
 private:
+  /// It may put the receive of a length in place of `transit`.
+  bool is_done(Network::Transit& transit);
   void cut(int from, uint64_t sent);
 
   Call call_;

@@ -158,3 +158,20 @@ def test_kernels_of_every_rank_fit_on_a_gpu_under_mps(real, gpus):
     ]
     machine = Machine(gpus=gpus, mps=True, ucx_with_cuda=gpus > 1, mca={"coll_gpu_timeout": 10})
     real.run(machine, [real.collgpu, "exec", *bench]).succeeded_quietly()
+
+
+@pytest.mark.parametrize("nodes", ["0,1", "0,0,1,2"])
+def test_no_send_has_to_end_before_its_receive_begins(launcher, nodes):
+    machine = Machine(ranks=nodes.count(",") + 1, gpus=2, nodes=nodes, env={"UCX_RNDV_THRESH": 0})
+    machine.mca["coll_gpu_timeout"] = 10
+    bench = [launcher.collgpu, "bench", "--collective", "all", "--sizes", "64,1M", "--samples", 1]
+    result = launcher.run(machine, [launcher.collgpu, "exec", *bench]).succeeded_quietly()
+    assert all(result.report_of(name) for name in COLLECTIVES), result.output
+
+
+def test_a_long_series_of_long_alltoallvs_between_nodes(launcher):
+    # Every 128th message waits for its receive. With three in a call, each of them has its turn.
+    machine = Machine(ranks=2, gpus=2, nodes="0,1", mca={"coll_gpu_timeout": 10})
+    bench = [launcher.collgpu, "bench", "--collective", "alltoallv", "--sizes", 200_000]
+    result = launcher.run(machine, [launcher.collgpu, "exec", *bench, "--samples", 300])
+    assert result.succeeded_quietly().report_of("alltoallv"), result.output
