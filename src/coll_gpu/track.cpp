@@ -108,7 +108,6 @@ bool Track::wake(const Reading& reading) {
     StockBootstrap bootstrap(stock_, now);
     if (std::optional<engine::Connections> connections = engine::set_up(
             process_, bootstrap, wishes_.algorithm, reading.call.device_buffer(), now)) {
-
       engine_ = std::make_unique<engine::Communicator>(
           process_, std::move(*connections), waiter(form_ != collgpu_blocking), alarm_.error());
       mode_ = Mode::awake;

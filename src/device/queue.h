@@ -82,7 +82,6 @@ private:
   uint32_t ticket_ = kFirstTicket;
   unsigned polls_ = 0;
   unsigned wary_launches_ = 0;
-
   bool copying_ = false;
 };
 

@@ -38,10 +38,10 @@ bool Choice::has_mappings(const NodeGpus& gpus, CallFacts facts, uint64_t bytes)
   if (!direct()) {
     return true;
   }
-  const uint64_t sharers = gpus.gpu_of.size() / Team::one_per_gpu(gpus.gpu_of).size();
-  const bool are_separate = Team::one_per_gpu(gpus.gpu_of).size() == std::ssize(gpus.gpu_of);
-  return (delegates || are_separate ||
-          (!spans_nodes() && 2 * (sharers - 1) * bytes > kMappedReach)) &&
+  const uint64_t ranks = gpus.gpu_of.size();
+  const uint64_t gpu_count = Team::one_per_gpu(gpus.gpu_of).size();
+  const bool outreaches = !spans_nodes() && 2 * (ranks / gpu_count - 1) * bytes > kMappedReach;
+  return (delegates || gpu_count == ranks || outreaches) &&
          (reads_peers() ? facts.mapping == Mapping::reused_with_inputs && !gpus.uses_pcie()
                         : facts.mapping >= Mapping::reused);
 }

@@ -49,8 +49,7 @@ struct Choice {
     return node->actors >= Actors::many && !spans_nodes() && !in_islands && !stepped;
   }
   /// Whether short waves are launched before their sources are ready. A running kernel might not
-  /// see
-  /// a NIC's writes, and direct plans hardly wait.
+  /// see a NIC's writes, and direct plans hardly wait.
   [[nodiscard]] bool launches_early(const Plan& plan, bool time_sliced) const {
     return !plan.fused && plan.tiling.tiles() == 1 && !gpudirect && !direct() && !time_sliced;
   }
