@@ -177,6 +177,19 @@ private:
   double longest_reduction_ = 0;
 };
 
+// A buffer that is new may be freed again at once. But on a time-sliced GPU, only a short one has
+// a faster way, through host memory.
+double each_mapping(const Circumstances& at, const Machine& machine) {
+  constexpr uint64_t kShortBuffer = 256 * KiB;
+  if (at.facts.mapping != Mapping::cached) {
+    return at.facts.mapping == Mapping::per_call ? machine.map_buffer : 0;
+  }
+  if (!at.gpus.time_sliced) {
+    return machine.withdraw_buffer;
+  }
+  return at.mapped_bytes <= at.mapped_buffers * kShortBuffer ? machine.map_buffer : 0;
+}
+
 } // namespace
 
 double predict(const Plan& plan, const Circumstances& circumstances, const Machine& machine) {
@@ -194,15 +207,9 @@ double predict(const Plan& plan, const Circumstances& circumstances, const Machi
                path + static_cast<double>(plan.tiling.tiles() - 1) * load.busiest());
   const double launches =
       plan.fused ? machine.pcie.latency * static_cast<double>(1 + plan.programs.size()) / 2 : 0;
-  // A buffer that is new may be freed again at once. But on a time-sliced GPU, all else is slower.
-  const Mapping mapping = circumstances.facts.mapping;
-  const double each_mapping = mapping == Mapping::per_call ? machine.map_buffer
-                              : mapping == Mapping::cached && !circumstances.gpus.time_sliced
-                                  ? machine.withdraw_buffer
-                                  : 0;
   const double reaches = static_cast<double>(circumstances.mapped_bytes) / kMappedReach;
   return tiles * std::max(1.0, (1 + reaches) / 2) + launches +
-         circumstances.mapped_buffers * each_mapping;
+         circumstances.mapped_buffers * each_mapping(circumstances, machine);
 }
 
 double discounted(double microseconds, bool maps_outputs, bool maps_inputs) {

@@ -19,18 +19,21 @@ def forms_of(collective):
     ("machine", "algorithms"),
     [
         pytest.param(Machine(gpus=4), {"one_shot", "two_shot"}, id="a GPU each"),
-        pytest.param(Machine(ucx_with_cuda=True), {"one_for_all"}, id="shared GPU"),
+        pytest.param(
+            Machine(ucx_with_cuda=True, mca={"coll_gpu_algorithm": "one_for_all"}),
+            {"one_for_all"},
+            id="shared GPU",
+        ),
     ],
 )
 def test_kernels_serve_each_from_its_first_call(launcher, machine, algorithms):
     result = launcher.gtest(machine, EACH).succeeded_quietly()
     assert "staged" not in result.output
-    names = [name for collective in COLLECTIVES for name in forms_of(collective)]
-    # The job's very first call may come before a real UCX has hooked cudaFree.
-    if launcher.real_gpu and machine.ucx_with_cuda:
-        del names[0]
-    for name in names:
-        assert result.paths(KERNELS, name) & algorithms, f"{name}\n{result.output}"
+    for collective in COLLECTIVES:
+        # Allreduce has a one_for_all without mappings, which suits short buffers that are new.
+        detail = HOST if collective == "allreduce" and machine.ucx_with_cuda else KERNELS
+        for name in forms_of(collective):
+            assert result.paths(detail, name) & algorithms, f"{name}\n{result.output}"
 
 
 @pytest.mark.parametrize(

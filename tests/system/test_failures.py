@@ -102,7 +102,7 @@ def test_all_ranks_step_down_together_with_one_notice(emulated, machine, cause, 
     ("machine", "failure"),
     [
         (Machine(gpus=4), "cuLaunchKernel:2:4"),
-        (Machine(ucx_with_cuda=True), "cuLaunchKernel:0:4"),
+        (Machine(ucx_with_cuda=True), "cuLaunchKernel:0:3"),
         (
             Machine(gpus=2, nodes="0,0,1,1", mca={"coll_gpu_algorithm": "two_shot"}),
             "cuStreamQuery:3:1",

@@ -124,6 +124,15 @@ TEST(Planner, RelaysWhatCannotBeMappedOnATimeSlicedGpu) {
   EXPECT_EQ(chosen(cluster(1, 3), gpus, kOnDevice, 100 * MiB), "one_for_all");
 }
 
+TEST(Planner, MapsNewBuffersOnATimeSlicedGpuOnlyForLongCalls) {
+  NodeGpus gpus = node_with(1, 3);
+  gpus.time_sliced = true;
+  const CallFacts first_use{Residence::device, Mapping::cached};
+  EXPECT_EQ(chosen(cluster(1, 3), gpus, first_use, 70 * KiB), "two_shot on host");
+  EXPECT_EQ(chosen(cluster(1, 3), gpus, first_use, MiB), "one_for_all");
+  EXPECT_EQ(chosen(cluster(1, 3), gpus, kOnDevice, 70 * KiB), "one_for_all");
+}
+
 TEST(Planner, NeverLetsKernelsWaitOnATimeSlicedGpu) {
   NodeGpus gpus = node_with(1, 4);
   gpus.time_sliced = true;
