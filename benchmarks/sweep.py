@@ -17,7 +17,7 @@ HABITS = (
     *(f"--memory {kind}" for kind in ("pool", "vmm", "managed")),
     *("--buffers rotating", "--buffers fresh", "--kernel", "--offset 4", "--type int8 --offset 1"),
 )
-# A peer that reduces on the CPU takes seconds beyond this, so it runs only if no other can.
+# A peer that reduces on the CPU takes up to minutes beyond this, so it runs only where it may win.
 HOST_BYTES = 4 << 20
 
 
@@ -31,9 +31,8 @@ class Case:
     def options(self) -> str:
         return f"--collective {self.collective} --form {self.form} --sizes {self.size} {self.habit}"
 
-    def options_for(self, peer: str, form: str) -> str:
-        few = " --samples 1" if self.size > 64 << 20 and peer == "by hand" else ""
-        return replace(self, form=form).options() + few
+    def options_in(self, form: str) -> str:
+        return replace(self, form=form).options()
 
     @property
     def reduces(self) -> bool:
@@ -93,9 +92,9 @@ def best_peers(rig: Rig, job: Job, cases: list[Case], form: str) -> dict[Case, t
     best: dict[Case, tuple[float, str]] = {}
 
     def run(name: str, peer: Job, suitable: list[Case]) -> None:
-        times = rig.time_cases(peer, [case.options_for(name, form) for case in suitable])
+        times = rig.time_cases(peer, [case.options_in(form) for case in suitable])
         for case in suitable:
-            if time := times.get(case.options_for(name, form)):
+            if time := times.get(case.options_in(form)):
                 best[case] = min(best.get(case, (time, name)), (time, name))
 
     if job.mps and not job.nodes and form == "blocking":
@@ -106,7 +105,7 @@ def best_peers(rig: Rig, job: Job, cases: list[Case], form: str) -> dict[Case, t
     run("UCC", rig.ucc(job), [case for case in cases if case not in lacked])
     run("stock", rig.stock(job), [case for case in cases if case in short or not case.reduces])
     slow = job.nodes or not job.mps
-    run("by hand", rig.by_hand(job), [c for c in cases if c in short or c not in best or slow])
+    run("by hand", rig.by_hand(job), cases if slow else short)
     return best
 
 
