@@ -31,9 +31,6 @@ class Case:
     def options(self) -> str:
         return f"--collective {self.collective} --form {self.form} --sizes {self.size} {self.habit}"
 
-    def options_in(self, form: str) -> str:
-        return replace(self, form=form).options()
-
     @property
     def reduces(self) -> bool:
         return self.collective not in (*MOVEMENTS, "alltoallw")
@@ -90,11 +87,12 @@ def draw_cases(dice: random.Random, most_bytes: int) -> list[Case]:
 
 def best_peers(rig: Rig, job: Job, cases: list[Case], form: str) -> dict[Case, tuple[float, str]]:
     best: dict[Case, tuple[float, str]] = {}
+    options = {case: replace(case, form=form).options() for case in cases}
 
     def run(name: str, peer: Job, suitable: list[Case]) -> None:
-        times = rig.time_cases(peer, [case.options_in(form) for case in suitable])
+        times = rig.time_cases(peer, [options[case] for case in suitable])
         for case in suitable:
-            if time := times.get(case.options_in(form)):
+            if time := times.get(options[case]):
                 best[case] = min(best.get(case, (time, name)), (time, name))
 
     if job.mps and not job.nodes and form == "blocking":
