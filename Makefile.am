@@ -18,6 +18,7 @@ ARFLAGS = cr
 
 noinst_LIBRARIES = libengine.a
 libengine_a_SOURCES = \
+  src/base/float_modes.h \
   src/device/driver.cpp src/device/driver.h \
   src/device/gpu.cpp src/device/gpu.h \
   src/device/mark.cpp src/device/mark.h \

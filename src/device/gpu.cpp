@@ -1,5 +1,6 @@
 #include "device/gpu.h"
 
+#include "base/float_modes.h"
 #include "device/queue.h"
 #include "kernels/launch_writer.h"
 
@@ -76,6 +77,7 @@ void Gpu::load_kernels() {
     return;
   }
   const ContextScope scope(context_);
+  const base::StandardFloatModes modes; // On a newer GPU, this runs the driver's compiler.
   CUmodule module = nullptr;
   COLLGPU_CUDA(cuModuleLoadData, &module, kernels::kernel_image());
   on_release([module] { driver().cuModuleUnload(module); });

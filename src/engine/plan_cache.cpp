@@ -1,5 +1,6 @@
 #include "engine/plan_cache.h"
 
+#include "base/float_modes.h"
 #include "engine/lowering.h"
 
 namespace collgpu::engine {
@@ -26,6 +27,7 @@ std::shared_ptr<const Recipe> PlanCache::find(hier::CallFacts facts, const hier:
 }
 
 Recipe PlanCache::write(hier::CallFacts facts, const hier::Shape& shape) {
+  const base::StandardFloatModes modes; // All ranks must predict the same times.
   const int node = hierarchy_.node_of(rank_);
   const bool by_flows = shape.collective != hier::Collective::allreduce || allreduce_by_flows_;
   const Key key{flows_.class_of(shape, node), facts};

@@ -1,5 +1,7 @@
 #include "hier/hwloc_machine.h"
 
+#include "base/float_modes.h"
+
 #include <hwloc.h>
 
 #include <algorithm>
@@ -134,6 +136,7 @@ void HwlocMachine::bind_near(const std::string& gpu_bus_id) const {
 }
 
 HwlocMachine HwlocMachine::discover() {
+  const base::StandardFloatModes modes; // HWLOC_XMLFILE makes this read a file too.
   HwlocMachine machine;
   // These would start the GPUs' runtimes, or move the thread from core to core.
   for (const char* component : {"cuda", "nvml", "opencl", "gl", "levelzero", "rsmi", "x86"}) {
@@ -147,6 +150,7 @@ HwlocMachine HwlocMachine::discover() {
 }
 
 HwlocMachine HwlocMachine::load(const std::string& path) {
+  const base::StandardFloatModes modes; // libxml2 divides by zero when it starts.
   if (!std::ifstream(path)) {
     throw std::invalid_argument("cannot read " + path + ": " + std::strerror(errno));
   }

@@ -1,8 +1,11 @@
 #include "kernels/host_reduce.h"
 
+#include "base/float_modes.h"
+
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
 
 namespace collgpu::kernels {
 namespace {
@@ -54,6 +57,11 @@ void reduce_on_host(Reduction reduction, std::span<const std::byte* const> sourc
   if (sources.size() == 1) {
     std::memmove(destination, sources[0], bytes);
     return;
+  }
+  // No GPU takes long double. And the x87 unit would trap later, for what we had masked.
+  std::optional<base::StandardFloatModes> as_on_a_gpu;
+  if (reduction.type != Type::long_double) {
+    as_on_a_gpu.emplace();
   }
   constexpr size_t kBlock = 8192; // The running result stays in the first-level cache.
   for (size_t at = 0; at < bytes; at += kBlock) {

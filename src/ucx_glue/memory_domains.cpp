@@ -1,5 +1,7 @@
 #include "ucx_glue/memory_domains.h"
 
+#include "base/float_modes.h"
+
 #include <uct/api/uct.h>
 
 #include <span>
@@ -30,6 +32,7 @@ bool domain_registers_gpu_memory(uct_component_h component, const char* name) {
 } // namespace
 
 bool registers_gpu_memory(const std::string& nic) {
+  const base::StandardFloatModes modes;
   uct_component_h* components = nullptr;
   unsigned count = 0;
   if (uct_query_components(&components, &count) != UCS_OK) {

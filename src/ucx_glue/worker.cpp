@@ -130,8 +130,10 @@ void Transfer::Abandon::operator()(void* request) const {
 }
 
 Worker::Worker(const std::vector<std::string>& nics)
-    : context_(create_context(nics), ucp_cleanup),
-      worker_(create_worker(context_.get()), ucp_worker_destroy) {
+    : context_(nullptr, ucp_cleanup), worker_(nullptr, ucp_worker_destroy) {
+  const std::scoped_lock lock(mutex_);
+  context_.reset(create_context(nics));
+  worker_.reset(create_worker(context_.get()));
   ucp_address_t* address = nullptr;
   size_t length = 0;
   require(ucp_worker_get_address(worker_.get(), &address, &length), "ucp_worker_get_address");
@@ -142,6 +144,7 @@ Worker::Worker(const std::vector<std::string>& nics)
 
 // This follows MPI's final barrier, so nothing is in flight and the peers may already be gone.
 Worker::~Worker() {
+  const std::scoped_lock lock(mutex_);
   ucp_request_param_t parameters{};
   parameters.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
   parameters.flags = UCP_EP_CLOSE_FLAG_FORCE;

@@ -1,6 +1,8 @@
 // The process's own UCP context and worker, apart from any that Open MPI has.
 #pragma once
 
+#include "base/float_modes.h"
+
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -106,9 +108,34 @@ private:
   friend class Transfer;
   friend class DeviceMemory;
 
+  /// Whoever holds it may call UCX. Several releases divide by zero when they rate a transport or
+  /// a protocol, which they may do in any call, so it also turns the application's traps off.
+  class Mutex {
+  public:
+    void lock() {
+      mutex_.lock();
+      modes_.emplace();
+    }
+    bool try_lock() {
+      const bool is_ours = mutex_.try_lock();
+      if (is_ours) {
+        modes_.emplace();
+      }
+      return is_ours;
+    }
+    void unlock() {
+      modes_.reset();
+      mutex_.unlock();
+    }
+
+  private:
+    std::mutex mutex_;
+    std::optional<base::StandardFloatModes> modes_;
+  };
+
   void connect(Peer& peer);
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::unique_ptr<ucp_context, void (*)(ucp_context*)> context_;
   std::unique_ptr<ucp_worker, void (*)(ucp_worker*)> worker_;
   std::vector<std::byte> address_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -47,6 +48,7 @@ private:
   static inline std::atomic<Stream*> newest = nullptr;
 
   [[noreturn]] void serve() {
+    std::fesetenv(FE_DFL_ENV); // A GPU does not inherit its caller's.
     std::minstd_rand random(std::random_device{}());
     for (;;) {
       std::unique_lock lock(mutex_);

@@ -5,6 +5,7 @@
 #include "tests/emulator/failures.h"
 #include "tests/emulator/memory.h"
 
+#include <cfenv>
 #include <dlfcn.h>
 #include <thread>
 #include <ucm/api/ucm.h>
@@ -30,7 +31,11 @@ void* reach(const void* buffer, size_t bytes, ucp_request_param_t& parameters) {
   return emulator::locate(collgpu::device::as_address(buffer), bytes);
 }
 
+/// As several releases do when they rate a transport, or a protocol at its first use.
+void divide_by_zero() { std::feraiseexcept(FE_DIVBYZERO); }
+
 template <class... Arguments> ucs_status_t pass_on(const char* function, Arguments... arguments) {
+  divide_by_zero();
   return emulator::should_fail(function) ? UCS_ERR_IO_ERROR
                                          : real<ucs_status_t(Arguments...)>(function)(arguments...);
 }
@@ -38,6 +43,7 @@ template <class... Arguments> ucs_status_t pass_on(const char* function, Argumen
 ucs_status_ptr_t send_by(decltype(ucp_tag_send_nbx)* send, const char* function, ucp_ep_h ep,
                          const void* buffer, size_t count, ucp_tag_t tag,
                          ucp_request_param_t param) {
+  divide_by_zero();
   const void* bytes = reach(buffer, count, param);
   return emulator::should_fail(function) ? UCS_STATUS_PTR(UCS_ERR_IO_ERROR)
                                          : send(ep, bytes, count, tag, &param);
@@ -114,6 +120,7 @@ ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void* buffer, size_t c
 ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, size_t count, ucp_tag_t tag,
                                   ucp_tag_t tag_mask, const ucp_request_param_t* param) {
   static auto* const receive = real<decltype(ucp_tag_recv_nbx)>(__func__);
+  divide_by_zero();
   ucp_request_param_t on_host = *param;
   void* bytes = reach(buffer, count, on_host);
   return emulator::should_fail(__func__) ? UCS_STATUS_PTR(UCS_ERR_IO_ERROR)

@@ -6,7 +6,7 @@ test_fortran_takes_the_fast_path (23).
 """
 
 import pytest
-from launcher import HOST, KERNELS, Machine, isolated
+from launcher import HOST, KERNELS, TOPOLOGIES, Machine, isolated
 
 TIMED_OUT = 124
 SOME = "Results.AnyCount:Collectives.EachInEveryForm"
@@ -77,6 +77,14 @@ def test_20_a_node_without_a_driver_beside_one_with_gpus(emulated):
     bare = {"LD_LIBRARY_PATH": "", "COLLGPU_TEST_MEMORY": "host"}
     machine = Machine(gpus=2, nodes="0,0,1,1", env_of={2: bare, 3: bare})
     assert emulated.gtest(machine, SOME).succeeded_quietly().paths(KERNELS)
+
+
+def test_a_program_that_traps_floating_point_exceptions_from_its_first_call(launcher):
+    machine = Machine(3, gpus=2, nodes="0,1,0", ucx_with_cuda=True)
+    machine.mca["coll_gpu_topology_file"] = TOPOLOGIES / "cube-mesh.xml"
+    machine.env["COLLGPU_TEST_NO_PRELUDE"] = 1
+    result = launcher.gtest(machine, "FloatModes.*").succeeded_quietly()
+    assert "PASSED  ] 2 tests" in result.output and result.paths(HOST), result.output
 
 
 def test_spawned_processes(launcher):

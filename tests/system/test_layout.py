@@ -5,6 +5,7 @@ import re
 import pytest
 
 MAY_INCLUDE = {
+    "base": set(),  # Every folder may include it.
     "kernels": set(),
     "hier": set(),
     "ucx_glue": set(),
@@ -40,7 +41,7 @@ def test_no_include_points_back(includes):
     assert [
         (file, to)
         for file, own, to in pairs
-        if to in MAY_INCLUDE and to != own and to not in MAY_INCLUDE[own]
+        if to in MAY_INCLUDE and to not in {own, "base", *MAY_INCLUDE[own]}
     ] == []
 
 
