@@ -236,7 +236,7 @@ TEST(Results, ManyCallsBackToBack) {
 
 TEST(Huge, BuffersAboveFourGibibytes) {
   REQUIRE_GPU();
-  constexpr size_t kBytes = (size_t{9} << 29) + 8;
+  constexpr size_t kBytes = (size_t{1} << 32) + 8 * kMiB + 16;
   gpu();
   const tools::Allocation buffer(Memory::device, kBytes);
   const std::array<size_t, 4> windows{0, (size_t{1} << 31) - 512, (size_t{1} << 32) - 512,

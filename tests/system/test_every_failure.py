@@ -43,8 +43,8 @@ MACHINES = {
 
 @pytest.fixture(scope="module")
 def tried():
-    """The places that an earlier machine has covered."""
-    return set()
+    """Whether the failure has struck, for each place that a machine has tried."""
+    return {}
 
 
 def fault_of(result, ranks, function, lasts):
@@ -77,13 +77,17 @@ def test_the_result_is_right_or_an_error_and_no_rank_waits(emulated, pytestconfi
     listing = run(EMULATED_LIST_SITES=0).succeeded()
     assert "-" not in "".join(listing.outcomes(2 * MACHINES[name].ranks))
     sites = re.findall(r"site (\w+) (\d+)", listing.output)
-    sites = [site for site in sites if depth > 1 or site not in tried]
-    tried.update(sites)
+    sites = [site for site in sites if depth > 1 or not tried.get(site)]
     cases = [(*site, lasts) for site in sites for lasts in ([False, True] if depth > 1 else [True])]
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(try_site, cases))
-    struck = sum(has_struck for has_struck, _ in results)
     faults = [fault for _, fault in results if fault]
-    print(f"{struck} of {len(cases)} failures struck, in {sorted({name for name, _ in sites})}")
     assert not faults, "\n".join(faults)
-    assert struck >= 0.8 * len(cases)  # Timing decides whether a few places are reached.
+
+    for (function, site, _), (has_struck, _) in zip(cases, results, strict=True):
+        tried[function, site] = tried.get((function, site)) or has_struck
+    missed = sorted(function for (function, _), has_struck in tried.items() if not has_struck)
+    print(f"Of {len(tried)} places so far, no failure struck in {missed}")
+    # Timing decides whether a few calls of CUDA are made, such as those that wait behind an event.
+    assert len(missed) <= 0.2 * len(tried), missed
+    assert all(function.startswith("cu") for function in missed), missed

@@ -103,7 +103,8 @@ def test_above_four_gibibytes(launcher, machine):
     host_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if not launcher.real_gpu and (host_bytes < 16 << 30 or machine.gpus == 1):
         pytest.skip("is emulated only for separate GPUs, and only with 16 GiB of memory")
-    assert launcher.gtest(machine, "Huge.*").succeeded_quietly().paths(KERNELS)
+    machine.mca["coll_gpu_timeout"] = 0  # The one call can take an emulated GPU a minute.
+    assert launcher.gtest(machine, "Huge.*", seconds=600).succeeded_quietly().paths(KERNELS)
 
 
 # initcheck would not see what other processes write, and racecheck is about shared memory only.
