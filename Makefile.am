@@ -213,11 +213,15 @@ EXTRA_DIST = src/kernels/kernel.cu src/tools/application_kernel.cu \
 
 include tests/tests.am
 
-# clang-tidy, for scripts/lint. The emulator brings in the code of the kernels.
-tidy: $(addsuffix .tidy,$(sort $(filter %.c %.cpp,$(SOURCES))))
-tidy_with = clang-tidy --quiet $< -- $(DEFS) $(tests_unit_tests_CPPFLAGS) $(1) 2>/dev/null
-%.cpp.tidy: %.cpp
-	$(call tidy_with,-std=c++20 -fopenmp-simd)
+# clang-tidy, for scripts/lint. Most of its time goes into the system's headers, so it takes the C++
+# files of a program as one. The emulator brings in the code of the kernels.
+tidy_programs = tests_mpi_tests tests_unit_tests libengine_a mca_coll_gpu_so collgpu tests_emulator_libcuda_so_1
+tidy: $(addsuffix .tidy,$(tidy_programs) $(sort $(filter %.c,$(SOURCES))))
+tidy_with = clang-tidy --quiet --config-file=$(srcdir)/.clang-tidy $(1) -- $(DEFS) $(tests_unit_tests_CPPFLAGS) $(2) 2>/dev/null
+$(addsuffix .tidy,$(tidy_programs)): %.tidy:
+	printf '#include "%s" // NOLINT\n' $(filter %.cpp,$($*_SOURCES)) >$@.cpp
+	$(call tidy_with,$@.cpp,-std=c++20 -fopenmp-simd)
 %.c.tidy: %.c
-	$(call tidy_with,)
+	$(call tidy_with,$<,)
+CLEANFILES += *.tidy.cpp
 .PHONY: tidy

@@ -10,7 +10,7 @@
 namespace {
 
 template <class Result, class... Arguments>
-Result pass_on(const char* function, Result failure, Arguments... arguments) {
+Result call_or_fail(const char* function, Result failure, Arguments... arguments) {
   if (emulator::should_fail(function)) {
     errno = ENOMEM;
     return failure;
@@ -21,16 +21,16 @@ Result pass_on(const char* function, Result failure, Arguments... arguments) {
 } // namespace
 
 int shmget(key_t key, size_t size, int flags) noexcept {
-  return pass_on(__func__, -1, key, size, flags);
+  return call_or_fail(__func__, -1, key, size, flags);
 }
 
 void* shmat(int id, const void* address, int flags) noexcept {
-  return pass_on(__func__, reinterpret_cast<void*>(intptr_t{-1}), id, address, flags);
+  return call_or_fail(__func__, reinterpret_cast<void*>(intptr_t{-1}), id, address, flags);
 }
 
 // Removing a segment of one's own cannot fail.
 int shmctl(int id, int command, shmid_ds* status) noexcept {
   static auto* const real = reinterpret_cast<decltype(&shmctl)>(dlsym(RTLD_NEXT, __func__));
   return command == IPC_RMID ? real(id, command, status)
-                             : pass_on(__func__, -1, id, command, status);
+                             : call_or_fail(__func__, -1, id, command, status);
 }
