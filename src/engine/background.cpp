@@ -101,7 +101,7 @@ bool Background::run(Task& task) {
   return true;
 }
 
-// The driver polls the condition from its own stack, since a switch of stacks is a system call.
+// The driver polls the condition from its own stack, which saves two switches of stacks each time.
 void Background::suspend_until(const Condition& is_met) {
   Task& task = *running_;
   std::exception_ptr failure;

@@ -5,12 +5,13 @@
 
 #include <ucontext.h>
 
+#include <array>
 #include <functional>
 
 namespace collgpu::engine {
 
 /// Any thread may resume a fiber. So while it is suspended, its function must hold no lock, have no
-/// CUDA context pushed, and not be handling an exception.
+/// CUDA context pushed or floating-point modes set, and not be handling an exception.
 class Fiber {
 public:
   Fiber();
@@ -22,11 +23,19 @@ public:
   void suspend();
 
 private:
+  /// Where the code on one stack goes on.
+  struct Bookmark {
+    bool has_jump = false; ///< Otherwise `context` tells.
+    std::array<void*, 5> jump{};
+    ucontext_t context{};
+  };
+
+  static void switch_stacks(Bookmark& from, Bookmark& to);
   static void serve(unsigned self_high, unsigned self_low) noexcept;
 
   Pages stack_;
-  ucontext_t own_{};
-  ucontext_t resumer_{};
+  Bookmark own_;
+  Bookmark resumer_;
   std::function<void()> work_;
 };
 
