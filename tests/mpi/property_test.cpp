@@ -115,5 +115,17 @@ TEST_F(Property, AnyCallBetweenVotes) {
   }
 }
 
+// Several tiles and rounds, on buffers that are new and then used again.
+TEST(Long, AnyCall) {
+  Dice dice(setting("COLLGPU_TEST_SEED", 1));
+  for (uint64_t left = setting("COLLGPU_TEST_TRIALS", 8); left != 0; --left) {
+    Terms terms = dice.draw(MPI_COMM_WORLD, dice.pick(kForms));
+    const uint64_t least = uint64_t{16'384} << dice.random() % 7;
+    terms.count = (least + dice.random() % least) / size_of();
+    terms.any_memory &= terms.form != Form::persistent; // As above.
+    Trial(terms).run(1 + dice.random() % 3);
+  }
+}
+
 } // namespace
 } // namespace collgpu::test
