@@ -1,7 +1,11 @@
-// What a planner has chosen for a call.
+// What a planner has chosen for a call, and the rules that hold for every planner's choices.
 #pragma once
 
 #include "hier/algorithm.h"
+#include "hier/cost_model.h"
+#include "hier/shape.h"
+
+#include <array>
 
 namespace collgpu::hier {
 
@@ -38,8 +42,6 @@ struct Choice {
   [[nodiscard]] bool direct() const { return node->actors >= Actors::many_direct; }
   [[nodiscard]] bool reads_peers() const { return node->actors == Actors::many_mapped; }
   [[nodiscard]] bool maps_buffers() const { return delegates || direct(); }
-  /// Whether the ranks' buffers, of up to `bytes`, are mapped well enough, and the links suit that.
-  [[nodiscard]] bool has_mappings(const NodeGpus& gpus, CallFacts facts, uint64_t bytes) const;
   [[nodiscard]] bool spans_nodes() const { return network != nullptr || route != nullptr; }
   /// Otherwise the node's inputs are combined one by one, in the order of the ranks.
   [[nodiscard]] bool sums_in_groups(int actors) const {
@@ -60,11 +62,29 @@ struct Choice {
   [[nodiscard]] Team team(int node_size, const NodeGpus& gpus) const {
     return delegates ? Team::one_per_gpu(gpus.gpu_of) : Team::of_every_rank(node_size);
   }
+  /// Whether the node has what this needs, for buffers of up to `bytes`. Each planner asks for
+  /// more.
+  [[nodiscard]] bool suits(const NodeGpus& gpus, CallFacts facts, uint64_t bytes) const;
+  /// Whether the bounds serve blocks of that length. A packet's flag tells nothing of when it has
+  /// been read, so packets serve one round only.
+  [[nodiscard]] bool can_cut(uint64_t bytes) const {
+    return bounds.tile != 0 &&
+           (node->scratch != Buffer::packets || bytes <= bounds.tile * bounds.channels);
+  }
+  /// A fused plan is spread over all its thread blocks, however small that makes the tiles.
+  [[nodiscard]] Tiling cut(uint64_t bytes, uint64_t granule) const;
   /// What the data pass through, as in the report.
   [[nodiscard]] std::string detail() const;
   /// As in the report: "one_shot", or "two_shot+ring" on several nodes.
   [[nodiscard]] std::string name() const;
 };
+
+/// The plain choice, the same with GPUDirect, and the same with delegation.
+std::array<Choice, 3> variants_of(const Choice& plain);
+
+/// What the cost model needs to know of the `plan` that was written for `rank`.
+Circumstances circumstances_of(const Choice& choice, const Plan& plan, const Hierarchy& hierarchy,
+                               int rank, const NodeGpus& gpus, CallFacts facts, Shape shape);
 
 /// The smallest size that stands for `bytes` when choosing. There are four to a doubling.
 uint64_t size_class(uint64_t bytes);

@@ -27,6 +27,29 @@ uint64_t largest_tile_with(int lanes, int channels) {
                           largest_tile(Buffer::device_scratch, channels, 2 * lanes + 3, slack));
 }
 
+/// What an allreduce needs beyond Choice::suits.
+bool can_serve(const Choice& choice, int actors, const NodeGpus& gpus, bool in_rank_order) {
+  if (!choice.uses_kernels()) {
+    return true;
+  }
+  const Actors kind = choice.node->actors;
+  const bool needs_lanes = choice.spans_nodes() || (gpus.islands() != 1 && kind != Actors::ring);
+  if ((needs_lanes && !choice.node->spans_nodes) ||
+      (in_rank_order && (needs_lanes || choice.sums_in_groups(actors))) ||
+      (choice.gpudirect && (choice.in_islands || choice.lanes != actors))) {
+    return false;
+  }
+  const int gpu_count = Team::one_per_gpu(gpus.gpu_of).size();
+  switch (kind) {
+  case Actors::ring:
+    return actors == gpu_count && !gpus.rings.empty() && 2 * actors + Job::kPhasesAway < kPhases;
+  case Actors::relay:
+    return gpu_count == 1 && gpus.time_sliced;
+  default:
+    return !choice.direct() || gpus.islands() == 1;
+  }
+}
+
 /// Ways to tile a call that stays within the node.
 std::vector<TileBounds> node_bounds(const Choice& choice, int actors, const NodeGpus& gpus,
                                     uint64_t bytes) {
@@ -53,13 +76,9 @@ std::vector<TileBounds> node_bounds(const Choice& choice, int actors, const Node
   if (choice.reads_peers()) {
     return {{bytes, channels}};
   }
-  const uint64_t tile =
-      std::min(largest_tile(algorithm.scratch, channels, tiles, granule), round_bytes / channels);
-  // A packet's flag tells nothing of when it has been read, so packets serve one round only.
-  if (tile == 0 || (algorithm.scratch == Buffer::packets && tile * channels < bytes)) {
-    return {};
-  }
-  return {{tile, channels}};
+  return {
+      {std::min(largest_tile(algorithm.scratch, channels, tiles, granule), round_bytes / channels),
+       channels}};
 }
 
 } // namespace
@@ -79,12 +98,7 @@ Plan Planner::plan(const Choice& choice, int rank, const NodeGpus& gpus, uint64_
   const int node = hierarchy_.node_of(rank);
   const int me = hierarchy_.local_rank_of(rank);
   const Team team = choice.team(hierarchy_.node_size(node), gpus);
-  TileBounds bounds = choice.bounds;
-  if (choice.fused()) { // Spread over all the blocks, however small that makes the tiles.
-    bounds.tile = std::min(bounds.tile, divide_up(bytes, bounds.channels));
-  }
-
-  Plan plan{.tiling = bounds.cut(bytes, tile_granule(choice, team.size())),
+  Plan plan{.tiling = choice.cut(bytes, tile_granule(choice, team.size())),
             .programs = {},
             .fused = choice.fused(),
             .served_by = team.actors[team.actor_of[me]]};
@@ -109,29 +123,20 @@ Plan Planner::plan(const Choice& choice, int rank, const NodeGpus& gpus, uint64_
 
 std::optional<double> Planner::predict_on(int node, const Choice& choice, const NodeGpus& gpus,
                                           CallFacts facts, uint64_t bytes) const {
+  if (!choice.can_cut(bytes)) {
+    return std::nullopt;
+  }
   const Team team = choice.team(hierarchy_.node_size(node), gpus);
   const std::vector<int>& busiest =
       *std::max_element(team.served.begin(), team.served.end(),
                         [](const auto& a, const auto& b) { return a.size() < b.size(); });
-  const int me = busiest.front();
-  const Plan timed = plan(choice, hierarchy_.rank_at(node, me), gpus, bytes);
+  const int rank = hierarchy_.rank_at(node, busiest.front());
+  const Plan timed = plan(choice, rank, gpus, bytes);
   if (timed.fused && !fits_kernel_(timed.programs.front())) {
     return std::nullopt;
   }
-  const bool shares_gpu = !choice.delegates && !gpus.gpu_of.empty();
-  const auto gpu_users =
-      shares_gpu ? std::count(gpus.gpu_of.begin(), gpus.gpu_of.end(), gpus.gpu_of[me]) : 1;
   return predict(timed,
-                 {.facts = facts,
-                  .local_rank = me,
-                  .gpus = gpus,
-                  .uses_kernels = choice.uses_kernels(),
-                  .gpu_users = static_cast<int>(gpu_users),
-                  .mapped_buffers = 2 * (static_cast<int>(busiest.size()) - 1),
-                  .mapped_bytes = 2 * (busiest.size() - 1) * bytes,
-                  .lanes = choice.lanes,
-                  .network_hops = choice.network ? choice.network->hops(hierarchy_.nodes()) : 0,
-                  .launches_early = choice.launches_early(timed, gpus.time_sliced)},
+                 circumstances_of(choice, timed, hierarchy_, rank, gpus, facts, {.bytes = bytes}),
                  machine_);
 }
 
@@ -215,73 +220,28 @@ std::vector<Choice> Planner::candidates(int node, const NodeGpus& gpus, CallFact
                                         uint64_t bytes, const NetworkChoice& network) const {
   const int node_size = hierarchy_.node_size(node);
   const bool single_node = network.algorithm == nullptr;
-  const int gpu_count = Team::one_per_gpu(gpus.gpu_of).size();
-  const bool one_island = gpus.islands() == 1;
-  const auto can_serve = [&](const NodeAlgorithm& algorithm, bool delegates) {
-    if (algorithm.actors == Actors::none) {
-      return !delegates && (single_node || algorithm.spans_nodes);
-    }
-    const bool needs_lanes = !single_node || (!one_island && algorithm.actors != Actors::ring);
-    if (facts.residence != Residence::device || (needs_lanes && !algorithm.spans_nodes) ||
-        (delegates && (facts.mapping == Mapping::impossible || gpu_count == node_size))) {
-      return false;
-    }
-    const int actors = delegates ? gpu_count : node_size;
-    const bool sums_in_groups =
-        algorithm.actors == Actors::ring || needs_lanes || (delegates && actors > 1);
-    if ((!gpus.lets_kernels_wait(facts.in_background, delegates) &&
-         algorithm.scratch == Buffer::packets) ||
-        (forced_.rank_order && sums_in_groups)) {
-      return false;
-    }
-    switch (algorithm.actors) {
-    case Actors::one:
-      return actors == 1;
-    case Actors::ring:
-      return actors > 1 && actors == gpu_count && !gpus.rings.empty() &&
-             2 * actors + Job::kPhasesAway < kPhases;
-    case Actors::relay:
-      return actors > 1 && gpu_count == 1 && gpus.time_sliced;
-    case Actors::many_direct:
-    case Actors::many_mapped:
-      return actors > 1 && one_island;
-    default:
-      return actors > 1;
-    }
-  };
-
   std::vector<Choice> found;
-  const auto consider = [&](Choice choice, int actors) {
-    for (const TileBounds bounds :
-         single_node ? node_bounds(choice, actors, gpus, bytes) : std::vector{network.bounds}) {
-      choice.bounds = bounds;
-      if (const auto time = predict_on(node, choice, gpus, facts, bytes)) {
-        choice.microseconds = *time;
-        found.push_back(choice);
-      }
-    }
-  };
   for (const NodeAlgorithm& algorithm : node_algorithms()) {
-    for (const bool delegates : {false, true}) {
-      if (!can_serve(algorithm, delegates)) {
-        continue;
-      }
-      Choice choice{&algorithm, delegates, network.algorithm, network.lanes, network.bounds};
-      choice.in_islands = algorithm.actors == Actors::many && !one_island;
-      choice.stepped = !gpus.lets_kernels_wait(facts.in_background, delegates) ||
+    for (Choice choice :
+         variants_of({&algorithm, false, network.algorithm, network.lanes, network.bounds})) {
+      choice.in_islands = algorithm.actors == Actors::many && gpus.islands() != 1;
+      choice.stepped = !gpus.lets_kernels_wait(facts.in_background, choice.delegates) ||
                        (choice.reads_peers() && bytes > kShortCallBytes);
       if (single_node && (algorithm.lanes == kLanePerRank || choice.in_islands)) {
         choice.lanes = choice.in_islands ? std::min(node_size, kMaxLanes) : node_size;
       }
-      if (!choice.has_mappings(gpus, facts, bytes)) {
+      const int actors = choice.team(node_size, gpus).size();
+      if (!choice.suits(gpus, facts, bytes) ||
+          !can_serve(choice, actors, gpus, forced_.rank_order)) {
         continue;
       }
-      const int actors = delegates ? gpu_count : node_size;
-      consider(choice, actors);
-      choice.gpudirect = gpus.gpudirect && !single_node && choice.uses_kernels() && !delegates &&
-                         !choice.in_islands && choice.lanes == node_size;
-      if (choice.gpudirect) {
-        consider(choice, actors);
+      for (const TileBounds bounds :
+           single_node ? node_bounds(choice, actors, gpus, bytes) : std::vector{network.bounds}) {
+        choice.bounds = bounds;
+        if (const auto time = predict_on(node, choice, gpus, facts, bytes)) {
+          choice.microseconds = *time;
+          found.push_back(choice);
+        }
       }
     }
   }

@@ -58,7 +58,7 @@ void write_by_node(const FlowJob& job) {
     }
   }
 
-  job.courier.carry_in(in);
+  const Courier::Moves put_off = job.courier.carry_in(in);
   job.program.limit({Limit::none});
   for (const Bundle& bundle : mine) {
     if (bundle.leaves) {
@@ -67,7 +67,7 @@ void write_by_node(const FlowJob& job) {
       job.program.receive({0, bundle.bytes}, bundle.room, job.peer(bundle.node));
     }
   }
-  job.courier.carry(out);
+  job.courier.carry(out, put_off);
 }
 
 } // namespace collgpu::hier

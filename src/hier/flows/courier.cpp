@@ -45,18 +45,18 @@ std::array<Courier::Leg, 3> Courier::legs_for(const std::vector<Flow>& flows) {
   return legs;
 }
 
-void Courier::carry_in(const std::vector<Flow>& flows) {
+Courier::Moves Courier::carry_in(const std::vector<Flow>& flows) {
   std::array<Leg, 3> legs = legs_for(flows);
   program_.join();
   write(legs[kInward]);
   write(legs[kMiddle]);
-  put_off_ = std::move(legs[kOutward]);
+  return std::move(legs[kOutward].moves);
 }
 
-void Courier::carry(const std::vector<Flow>& flows) {
+void Courier::carry(const std::vector<Flow>& flows, const Moves& put_off) {
   std::array<Leg, 3> legs = legs_for(flows);
   Leg& last = legs[legs[kOutward].is_used ? kOutward : kMiddle];
-  for (const auto& [actor, moves] : std::exchange(put_off_, {}).moves) {
+  for (const auto& [actor, moves] : put_off) {
     last.moves[actor].insert(last.moves[actor].end(), moves.begin(), moves.end());
   }
   program_.join();

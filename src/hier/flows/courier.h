@@ -40,6 +40,14 @@ public:
     busiest,
   };
 
+  struct Move {
+    Span span;
+    Operands sources;
+    Operands destinations;
+    Limit limit;
+  };
+  using Moves = std::map<int, std::vector<Move>>; ///< By actor.
+
   /// `members` are the local ranks that take part in barriers.
   Courier(ProgramBuilder& program, const Team& team, Medium medium, std::vector<int> members,
           int me, Steps steps);
@@ -48,9 +56,10 @@ public:
   Operand reserve(Buffer scratch, int owner, Span span);
   /// Scratch among the sources must be ready for its owner, and so it is among the destinations
   /// afterwards.
-  void carry(const std::vector<Flow>& flows);
-  /// The same before a route's messages. The last leg waits to share a launch with the next carry.
-  void carry_in(const std::vector<Flow>& flows);
+  void carry(const std::vector<Flow>& flows, const Moves& put_off = {});
+  /// The same before a route's messages. It puts off the last leg, which shares a launch with the
+  /// carry after them.
+  [[nodiscard]] Moves carry_in(const std::vector<Flow>& flows);
   /// Makes the scratch safe for the channel's next tile.
   void clear_way();
 
@@ -62,16 +71,10 @@ public:
   }
 
 private:
-  struct Move {
-    Span span;
-    Operands sources;
-    Operands destinations;
-    Limit limit;
-  };
   struct Leg {
-    std::map<int, std::vector<Move>> moves; ///< By actor.
-    bool is_used = false;                   ///< By any actor.
-    bool crosses = false;                   ///< Another rank goes on from where this leg ends.
+    Moves moves;
+    bool is_used = false; ///< By any actor.
+    bool crosses = false; ///< Another rank goes on from where this leg ends.
   };
   /// A source and a span's start, for the actor that reads them.
   using Parked = std::map<std::tuple<Operand, uint64_t, int>, Operand>;
@@ -95,7 +98,6 @@ private:
   Steps steps_;
   int phase_ = 0;
   Parked parked_;
-  Leg put_off_;                                      ///< By carry_in.
   std::map<Buffer, std::vector<uint64_t>> reserved_; ///< By local rank.
   std::vector<uint64_t> received_;
 };

@@ -43,7 +43,7 @@ void write_in_rank_order(const FlowJob& job) {
     program.limit({Limit::none});
     program.receive(all, before[lane], job.peer(group - 1));
   }
-  job.courier.carry_in(in);
+  const Courier::Moves put_off = job.courier.carry_in(in);
   program.limit({Limit::none});
   if (lane < job.lanes && group != last) {
     program.send(all, through[lane], job.peer(group + 1));
@@ -52,7 +52,7 @@ void write_in_rank_order(const FlowJob& job) {
   if (lane < job.lanes && !scans) {
     broadcast_lane(job, last, 2, all, through[lane]);
   }
-  job.courier.carry(out);
+  job.courier.carry(out, put_off);
 }
 
 } // namespace collgpu::hier

@@ -39,7 +39,7 @@ void write_pairwise(const FlowJob& job) {
     flows.push_back({job.tile, {from}, {to}, me});
   };
   for_blocks(0, true, add_flow);
-  job.courier.carry_in(std::exchange(flows, {}));
+  const Courier::Moves put_off = job.courier.carry_in(std::exchange(flows, {}));
   for (int first = 0; first < ranks; first += kPairwiseWindow) {
     for_blocks(first, false,
                [&](Operand slot, Operand, int peer) { program.receive(job.tile, slot, peer); });
@@ -54,7 +54,7 @@ void write_pairwise(const FlowJob& job) {
       for_blocks(first, false, add_flow);
     }
   }
-  job.courier.carry(flows);
+  job.courier.carry(flows, put_off);
 }
 
 } // namespace collgpu::hier

@@ -31,30 +31,13 @@ uint64_t tile_granule(const Choice& choice) {
 }
 
 Tiling tiling_of(const Choice& choice, Shape shape) {
-  TileBounds bounds = choice.bounds;
+  const TileBounds bounds = choice.bounds;
   if (shape.ragged && choice.spans_nodes()) { // The tile must not depend on this node's blocks.
     Tiling tiling{shape.bytes, std::min(bounds.tile, round_up(shape.bytes, kGranule))};
     tiling.channels = static_cast<int>(std::min<uint64_t>(bounds.channels, tiling.tiles()));
     return tiling;
   }
-  if (choice.fused()) { // Spread over all the blocks, however small that makes the tiles.
-    bounds.tile = std::min(bounds.tile, divide_up(shape.bytes, bounds.channels));
-  }
-  return bounds.cut(shape.bytes, tile_granule(choice));
-}
-
-/// Of the buffers of the other ranks on that rank's GPU.
-uint64_t bytes_of_sharers(const Hierarchy& hierarchy, int rank, const NodeGpus& gpus, Shape shape) {
-  const int me = hierarchy.local_rank_of(rank);
-  uint64_t blocks = 0;
-  for (int other = 0; other < std::ssize(gpus.gpu_of); ++other) {
-    if (other != me && gpus.gpu_of[other] == gpus.gpu_of[me]) {
-      const int its_rank = hierarchy.rank_at(hierarchy.node_of(rank), other);
-      blocks += shape.blocks(Buffer::input, its_rank, hierarchy.ranks()) +
-                shape.blocks(Buffer::output, its_rank, hierarchy.ranks());
-    }
-  }
-  return blocks * shape.bytes;
+  return choice.cut(shape.bytes, tile_granule(choice));
 }
 
 /// The first tile's way from end to end, and then the other tiles at the pace of the slowest part.
@@ -141,40 +124,22 @@ std::vector<RouteChoice> FlowPlanner::route_candidates(Shape shape) const {
 
 bool FlowPlanner::can_serve(const Order& order, int node) const {
   const auto& [choice, gpus, facts, shape] = order;
-  const NodeAlgorithm& algorithm = *choice.node;
   // Blocks that are already spread over the ranks gain nothing from being cut.
-  const bool cuts = algorithm.lanes == kLanePerRank && !choice.spans_nodes();
-  if ((choice.spans_nodes() && !algorithm.spans_nodes) ||
+  const bool cuts = choice.node->lanes == kLanePerRank && !choice.spans_nodes();
+  if (!choice.suits(gpus, facts, shape.volume(hierarchy_.ranks())) ||
       (cuts && (choice.lanes <= 1 || shape.most_blocks(hierarchy_.ranks()) > 1))) {
     return false;
   }
   if (!choice.uses_kernels()) {
-    return !choice.delegates && !choice.gpudirect && (!cuts || shape.reduces());
+    return !cuts || shape.reduces();
   }
-  if (facts.residence != Residence::device || gpus.islands() != 1 ||
-      (choice.gpudirect && (!gpus.gpudirect || !choice.spans_nodes() || choice.delegates))) {
-    return false;
-  }
-  const int node_size = hierarchy_.node_size(node);
-  const int actors = choice.team(node_size, gpus).size();
-  if (choice.delegates) {
-    const Hierarchy& groups = groups_of(choice.route);
-    const bool is_one_group =
-        groups.node_size(groups.node_of(hierarchy_.rank_at(node, 0))) == node_size &&
-        (choice.route == nullptr || choice.route->groups != Route::Groups::none);
-    if (facts.mapping == Mapping::impossible || actors == node_size || !is_one_group) {
-      return false;
-    }
-  }
-  if (algorithm.actors == Actors::one || actors == 1) {
-    return algorithm.actors == Actors::one && actors == 1;
-  }
-  if (!choice.fused() && algorithm.scratch == Buffer::packets) {
-    return false;
-  }
+  const Hierarchy& groups = groups_of(choice.route);
+  const bool is_one_group =
+      groups.node_size(groups.node_of(hierarchy_.rank_at(node, 0))) == hierarchy_.node_size(node) &&
+      (choice.route == nullptr || choice.route->groups != Route::Groups::none);
   const bool may_read =
       shape.reduces() || (shape.gains_from_reading_peers() && cuts && !facts.packs);
-  return choice.has_mappings(gpus, facts, shape.volume(hierarchy_.ranks())) &&
+  return gpus.islands() == 1 && (!choice.delegates || is_one_group) &&
          (!choice.reads_peers() || may_read) &&
          !(choice.direct() && facts.in_place && shape.overwrites_inputs());
 }
@@ -205,10 +170,6 @@ std::vector<TileBounds> FlowPlanner::node_bounds(const Order& order) const {
   const int channels = gpus.blocks_for(divide_up(shape.bytes, smallest), shape.volume(ranks));
   TileBounds bounds = within(gpus.scratch_in_cache() / channels, channels);
   bounds.tile = std::min(bounds.tile, round_up(64 * MiB, granule)); // Kernels count in 32 bits.
-  // A packet's flag tells nothing of when it has been read, so packets serve one round only.
-  if (choice.node->scratch == Buffer::packets && bounds.tile * channels < shape.bytes) {
-    return {};
-  }
   return {bounds};
 }
 
@@ -216,15 +177,13 @@ std::vector<Choice> FlowPlanner::candidates(int node, const NodeGpus& gpus, Call
                                             Shape shape, const RouteChoice& route) const {
   std::vector<Choice> found;
   for (const NodeAlgorithm& algorithm : kAlgorithms) {
-    for (const auto& [delegates, gpudirect] :
-         {std::pair(false, false), std::pair(true, false), std::pair(false, true)}) {
-      Choice choice{&algorithm, delegates, nullptr, route.lanes, route.bounds, route.route};
-      choice.gpudirect = gpudirect;
+    for (Choice choice :
+         variants_of({&algorithm, false, nullptr, route.lanes, route.bounds, route.route})) {
       // A long call that needs no scratch is one wave, which may then have the whole GPU.
       const bool is_one_wave =
           choice.reads_peers() || (!shape.reduces() && choice.direct() && algorithm.lanes == 1);
-      choice.stepped = !gpus.lets_kernels_wait(facts.in_background, delegates) || facts.packs ||
-                       (facts.in_place && shape.outgrows_first_block) ||
+      choice.stepped = !gpus.lets_kernels_wait(facts.in_background, choice.delegates) ||
+                       facts.packs || (facts.in_place && shape.outgrows_first_block) ||
                        (is_one_wave && shape.volume(hierarchy_.ranks()) > kShortCallBytes);
       if (!choice.spans_nodes() && algorithm.lanes == kLanePerRank) {
         choice.lanes = choice.team(hierarchy_.ranks(), gpus).size();
@@ -238,7 +197,7 @@ std::vector<Choice> FlowPlanner::candidates(int node, const NodeGpus& gpus, Call
       for (const TileBounds bounds :
            choice.spans_nodes() ? std::vector{route.bounds} : node_bounds(order)) {
         choice.bounds = bounds;
-        if (const auto time = bounds.tile != 0 ? predict_on(node, order) : std::nullopt) {
+        if (const auto time = predict_on(node, order)) {
           choice.microseconds = *time;
           found.push_back(choice);
         }
@@ -251,10 +210,11 @@ std::vector<Choice> FlowPlanner::candidates(int node, const NodeGpus& gpus, Call
 std::optional<double> FlowPlanner::predict_on(int node, const Order& order) const {
   const Choice& choice = order.choice;
   const NodeGpus& gpus = order.gpus;
-  const CallFacts facts = order.facts;
   const Shape shape = order.shape;
+  if (!choice.can_cut(shape.bytes)) {
+    return std::nullopt;
+  }
   const Hierarchy& groups = groups_of(choice.route);
-  const int node_size = hierarchy_.node_size(node);
   const Tiling tiling = tiling_of(choice, shape);
   // A shorter message of the same class may be cut into fewer, longer tiles.
   const uint64_t longest =
@@ -264,7 +224,7 @@ std::optional<double> FlowPlanner::predict_on(int node, const Order& order) cons
            channel_share(scratch, choice.bounds.channels);
   };
   double slowest = 0;
-  for (const int me : first_ranks(node_size)) {
+  for (const int me : first_ranks(hierarchy_.node_size(node))) {
     const int rank = hierarchy_.rank_at(node, me);
     if (groups.local_rank_of(rank) != 0) {
       continue;
@@ -275,30 +235,13 @@ std::optional<double> FlowPlanner::predict_on(int node, const Order& order) cons
         (draft.plan.fused && !fits_kernel_(draft.plan.programs[0]))) {
       return std::nullopt;
     }
-    const auto sharers =
-        gpus.gpu_of.empty()
-            ? 1
-            : static_cast<int>(std::count(gpus.gpu_of.begin(), gpus.gpu_of.end(), gpus.gpu_of[me]));
-    slowest = std::max(
-        slowest,
-        predict(
-            draft.plan,
-            {.facts = facts,
-             .local_rank = me,
-             .gpus = gpus,
-             .uses_kernels = choice.uses_kernels(),
-             .gpu_users = choice.delegates ? 1 : sharers,
-             .mapped_buffers = choice.delegates ? 2 * (sharers - 1) : 0,
-             .mapped_bytes = choice.delegates ? bytes_of_sharers(hierarchy_, rank, gpus, shape) : 0,
-             .lanes = choice.lanes,
-             .launches_early = choice.launches_early(draft.plan, gpus.time_sliced)},
-            machine_));
+    const Circumstances circumstances =
+        circumstances_of(choice, draft.plan, hierarchy_, rank, gpus, order.facts, shape);
+    slowest = std::max(slowest, predict(draft.plan, circumstances, machine_));
     // The model follows a GPU's writes, and so misses many that meet on one GPU's link.
-    if (draft.received != 0 && sharers < node_size) {
-      const PeerLink link =
-          gpus.link(0, static_cast<int>(std::find_if(gpus.gpu_of.begin(), gpus.gpu_of.end(),
-                                                     [](int gpu) { return gpu != 0; }) -
-                                        gpus.gpu_of.begin()));
+    const auto other_gpu = std::ranges::find_if(gpus.gpu_of, [](int gpu) { return gpu != 0; });
+    if (draft.received != 0 && other_gpu != gpus.gpu_of.end()) {
+      const PeerLink link = gpus.link(0, static_cast<int>(other_gpu - gpus.gpu_of.begin()));
       const Link inward{machine_.pcie.latency, link.rate * 1e3 * machine_.link_efficiency};
       slowest =
           std::max(slowest, inward.time(static_cast<double>(draft.received * tiling.tiles())));

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "hier/choice.h"
-#include "hier/cost_model.h"
 #include "hier/flows/route.h"
 #include "hier/forced.h"
 
