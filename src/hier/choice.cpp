@@ -11,7 +11,7 @@ namespace {
 // all their buffers at full speed. Reads across PCIe are slow.
 bool has_mappings(const Choice& choice, const NodeGpus& gpus, CallFacts facts, uint64_t bytes) {
   const uint64_t ranks = gpus.gpu_of.size();
-  const uint64_t gpu_count = Team::one_per_gpu(gpus.gpu_of).size();
+  const uint64_t gpu_count = gpus.count();
   const bool outreaches =
       !choice.spans_nodes() && 2 * (ranks / gpu_count - 1) * bytes > kMappedReach;
   return (choice.delegates || gpu_count == ranks || outreaches) &&
@@ -54,7 +54,7 @@ bool Choice::suits(const NodeGpus& gpus, CallFacts facts, uint64_t bytes) const 
     return !delegates && !gpudirect;
   }
   const auto ranks = static_cast<int>(gpus.gpu_of.size());
-  const int actors = team(ranks, gpus).size();
+  const int actors = team_size(ranks, gpus);
   if (facts.residence != Residence::device || (node->actors == Actors::one) != (actors == 1) ||
       (delegates && (facts.mapping == Mapping::impossible || actors == ranks)) ||
       (gpudirect && !(gpus.gpudirect && spans_nodes()))) {

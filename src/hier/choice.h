@@ -62,6 +62,10 @@ struct Choice {
   [[nodiscard]] Team team(int node_size, const NodeGpus& gpus) const {
     return delegates ? Team::one_per_gpu(gpus.gpu_of) : Team::of_every_rank(node_size);
   }
+  /// Building a team for every candidate would double the time to choose.
+  [[nodiscard]] int team_size(int node_size, const NodeGpus& gpus) const {
+    return delegates ? gpus.count() : node_size;
+  }
   /// Whether the node has what this needs, for buffers of up to `bytes`. Each planner asks for
   /// more.
   [[nodiscard]] bool suits(const NodeGpus& gpus, CallFacts facts, uint64_t bytes) const;

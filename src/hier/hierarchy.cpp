@@ -48,6 +48,14 @@ int Hierarchy::local_rank_of(int rank) const {
   return static_cast<int>(std::lower_bound(members.begin(), members.end(), rank) - members.begin());
 }
 
+int NodeGpus::count() const {
+  int distinct = 0;
+  for (auto gpu = gpu_of.begin(); gpu != gpu_of.end(); ++gpu) {
+    distinct += std::find(gpu_of.begin(), gpu, *gpu) == gpu ? 1 : 0;
+  }
+  return distinct;
+}
+
 int NodeGpus::islands() const {
   return island_of.empty() ? 1 : 1 + *std::max_element(island_of.begin(), island_of.end());
 }

@@ -70,6 +70,7 @@ struct NodeGpus {
   std::vector<std::vector<int>> rings{}; ///< Of GPUs, numbered in the order of their first ranks.
 
   [[nodiscard]] PeerLink link(int from, int to) const { return links[from * gpu_of.size() + to]; }
+  [[nodiscard]] int count() const;
   [[nodiscard]] int islands() const;
   /// For each other. Where ranks take turns on a GPU, that would stall it for whole time slices.
   [[nodiscard]] bool lets_kernels_wait(bool in_background, bool one_rank_a_gpu) const {

@@ -39,12 +39,11 @@ bool can_serve(const Choice& choice, int actors, const NodeGpus& gpus, bool in_r
       (choice.gpudirect && (choice.in_islands || choice.lanes != actors))) {
     return false;
   }
-  const int gpu_count = Team::one_per_gpu(gpus.gpu_of).size();
   switch (kind) {
   case Actors::ring:
-    return actors == gpu_count && !gpus.rings.empty() && 2 * actors + Job::kPhasesAway < kPhases;
+    return actors == gpus.count() && !gpus.rings.empty() && 2 * actors + Job::kPhasesAway < kPhases;
   case Actors::relay:
-    return gpu_count == 1 && gpus.time_sliced;
+    return gpus.count() == 1 && gpus.time_sliced;
   default:
     return !choice.direct() || gpus.islands() == 1;
   }
@@ -230,7 +229,7 @@ std::vector<Choice> Planner::candidates(int node, const NodeGpus& gpus, CallFact
       if (single_node && (algorithm.lanes == kLanePerRank || choice.in_islands)) {
         choice.lanes = choice.in_islands ? std::min(node_size, kMaxLanes) : node_size;
       }
-      const int actors = choice.team(node_size, gpus).size();
+      const int actors = choice.team_size(node_size, gpus);
       if (!choice.suits(gpus, facts, bytes) ||
           !can_serve(choice, actors, gpus, forced_.rank_order)) {
         continue;

@@ -122,7 +122,8 @@ TEST(Long, AnyCall) {
     Terms terms = dice.draw(MPI_COMM_WORLD, dice.pick(kForms));
     const uint64_t least = uint64_t{16'384} << dice.random() % 7;
     terms.count = (least + dice.random() % least) / size_of();
-    terms.any_memory &= terms.form != Form::persistent; // As above.
+    // On host buffers alone, a persistent call would show Open MPI's faults.
+    terms.any_memory &= terms.form != Form::persistent;
     Trial(terms).run(1 + dice.random() % 3);
   }
 }

@@ -61,8 +61,7 @@ inline std::vector<RankPlan> plan_all(const hier::Hierarchy& hierarchy,
   for (const int rank : hier::first_ranks(hierarchy.ranks())) {
     const int node = hierarchy.node_of(rank);
     plans.push_back({planner.plan(choices[node], rank, gpus[node], bytes),
-                     choices[node].uses_kernels(),
-                     hier::Team::one_per_gpu(gpus[node].gpu_of).size() == 1});
+                     choices[node].uses_kernels(), gpus[node].count() == 1});
   }
   return plans;
 }

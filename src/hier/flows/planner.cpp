@@ -186,7 +186,7 @@ std::vector<Choice> FlowPlanner::candidates(int node, const NodeGpus& gpus, Call
                        facts.packs || (facts.in_place && shape.outgrows_first_block) ||
                        (is_one_wave && shape.volume(hierarchy_.ranks()) > kShortCallBytes);
       if (!choice.spans_nodes() && algorithm.lanes == kLanePerRank) {
-        choice.lanes = choice.team(hierarchy_.ranks(), gpus).size();
+        choice.lanes = choice.team_size(hierarchy_.ranks(), gpus);
         // A root's link carries the whole message anyway, so it takes no piece besides.
         choice.lanes -= shape.has_root() && choice.uses_kernels() ? 1 : 0;
       }
