@@ -88,9 +88,11 @@ void CheckInDesk::offer_buffers(const Call& call, const Holdings& held, CheckIn&
       (!shares && fabric_->mapping() != Mapping::cached)) {
     return;
   }
+  using enum Exporter::Terms;
+  const Exporter::Terms terms = bytes < hier::kMappedCallBytes ? if_passed_before : at_once;
   const auto offer = [&](const Side& side) {
     return side.in_one_allocation
-               ? held.scratch->exporter().offer(*held.scratch->gpu(), side.lowest, side.span)
+               ? held.scratch->exporter().offer(*held.scratch->gpu(), side.lowest, side.span, terms)
                : Exported{};
   };
   // The output comes first, so that it does not count as used before for sharing its allocation.

@@ -28,7 +28,8 @@ bool DeviceScratch::prepare(const std::shared_ptr<device::Gpu>& gpu, device::Que
   const uint64_t address = gpu->allocate(kBytes);
   queue.clear(address, kPlainOffset);
   waiter.until("the GPU", [&] { return queue.done(); });
-  exported_ = exporter_.offer(*gpu, device::inspect(device::as_pointer(address)), kBytes, true);
+  exported_ = exporter_.offer(*gpu, device::inspect(device::as_pointer(address)), kBytes,
+                              Exporter::Terms::for_good);
   // Close to the end, so that every job of some length tests the restart.
   next_stamp = kLastStamp - 256 * kernels::kStampsPerRound;
   address_ = address;

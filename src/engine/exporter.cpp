@@ -57,7 +57,7 @@ void Exporter::on_free(uint64_t address) {
 }
 
 Exported Exporter::offer(const device::Gpu& gpu, const device::Pointer& pointer, uint64_t bytes,
-                         bool last) {
+                         Terms terms) {
   if (pointer.buffer_id == 0) {
     return {};
   }
@@ -66,7 +66,11 @@ Exported Exporter::offer(const device::Gpu& gpu, const device::Pointer& pointer,
     return offer.buffer_id == pointer.buffer_id;
   });
   std::optional index = static_cast<unsigned>(known - offers_.begin());
+  const bool needs_past = terms == Terms::if_passed_before;
   if (known == offers_.end()) {
+    if (needs_past && !was_put_off(pointer.buffer_id)) {
+      return {};
+    }
     lock.unlock();
     index = add(gpu, pointer);
     lock.lock();
@@ -75,9 +79,17 @@ Exported Exporter::offer(const device::Gpu& gpu, const device::Pointer& pointer,
     return {};
   }
   Offer& offer = offers_[*index];
-  offer.last_use = last ? kNeverOldest : ++clock_;
+  offer.last_use = terms == Terms::for_good ? kNeverOldest : ++clock_;
   const uint64_t offset = pointer.address - offer.base;
-  return {offset, *index, known != offers_.end(), offset + bytes <= offer.size};
+  return {offset, *index, needs_past || known != offers_.end(), offset + bytes <= offer.size};
+}
+
+bool Exporter::was_put_off(uint64_t buffer_id) {
+  if (std::ranges::find(put_off_, buffer_id) != put_off_.end()) {
+    return true;
+  }
+  put_off_[next_put_off_++ % put_off_.size()] = buffer_id;
+  return false;
 }
 
 std::optional<unsigned> Exporter::add(const device::Gpu& gpu, const device::Pointer& pointer) {

@@ -17,10 +17,15 @@ public:
   Exporter(const Exporter&) = delete;
   Exporter& operator=(const Exporter&) = delete;
 
-  /// Not valid if the memory cannot be shared. Offers stay until their memory is freed or the
-  /// table is full, when the oldest goes unless it was made to `last`.
+  enum class Terms {
+    if_passed_before, ///< Sharing takes microseconds, and a new buffer may be freed again at once.
+    at_once,
+    for_good,
+  };
+  /// Not valid if the memory is not shared. Offers stay until their memory is freed or the table is
+  /// full, when the oldest goes unless it was made for good.
   Exported offer(const device::Gpu& gpu, const device::Pointer& pointer, uint64_t bytes,
-                 bool last = false);
+                 Terms terms);
   void withdraw_all();
   void add_peer(ExportTable& peer);
 
@@ -41,11 +46,15 @@ private:
 
   template <class Predicate> void withdraw_if(Predicate condemned);
   void on_free(uint64_t address);
+  /// Whether the allocation has been put off lately. If not, it now has.
+  bool was_put_off(uint64_t buffer_id);
   std::optional<unsigned> add(const device::Gpu& gpu, const device::Pointer& pointer);
 
   ExportTable& table_;
   std::mutex mutex_;
   std::array<Offer, ExportTable::kEntries> offers_{};
+  std::array<uint64_t, ExportTable::kEntries> put_off_{}; ///< A ring of buffer ids.
+  size_t next_put_off_ = 0;
   std::vector<ExportTable*> peers_;
   uint64_t clock_ = 0;
   std::atomic<uint64_t> last_freed_ = 0;

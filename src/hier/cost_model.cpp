@@ -83,7 +83,8 @@ private:
   void add_access(const Operand& operand, bool reads, double bytes) {
     wave_bytes_ += bytes;
     if (!on_device(operand)) {
-      wave_[reads ? kFromHost : kToHost] +=
+      // Processes that take turns on a GPU do not copy in both directions at once.
+      wave_[reads && !at_.gpus.time_sliced ? kFromHost : kToHost] +=
           bytes * at_.gpu_users / (machine_.pcie.rate * (at_.uses_kernels ? 0.9 : 1));
     } else if (at_.uses_kernels &&
                at_.gpus.gpu_of[operand.owner] != at_.gpus.gpu_of[at_.local_rank]) {
@@ -177,17 +178,13 @@ private:
   double longest_reduction_ = 0;
 };
 
-// A buffer that is new may be freed again at once. But on a time-sliced GPU, only a short one has
-// a faster way, through host memory.
+// A buffer that is new may be freed again at once, so it too is mapped for one call.
 double each_mapping(const Circumstances& at, const Machine& machine) {
-  constexpr uint64_t kShortBuffer = 256 * KiB;
-  if (at.facts.mapping != Mapping::cached) {
-    return at.facts.mapping == Mapping::per_call ? machine.map_buffer : 0;
+  if (at.facts.mapping > Mapping::cached) {
+    return 0;
   }
-  if (!at.gpus.time_sliced) {
-    return machine.withdraw_buffer;
-  }
-  return at.mapped_bytes <= at.mapped_buffers * kShortBuffer ? machine.map_buffer : 0;
+  const bool is_withdrawn = at.facts.mapping == Mapping::cached && !at.gpus.time_sliced;
+  return is_withdrawn ? machine.withdraw_buffer : machine.map_buffer;
 }
 
 } // namespace
