@@ -1,5 +1,6 @@
 #include "engine/set_up.h"
 
+#include "base/float_modes.h"
 #include "device/range.h"
 
 #include <algorithm>
@@ -112,6 +113,7 @@ bool prove_network(Process& process, Bootstrap& bootstrap, Network& network, con
 
 /// Of the slowest network that any rank has.
 hier::Machine common_machine(const std::vector<Contact>& contacts) {
+  const base::StandardFloatModes modes; // All ranks must get the same figures.
   Contact slowest = contacts.front();
   for (const Contact& contact : contacts) {
     slowest.lane_rate = std::min(slowest.lane_rate, contact.lane_rate);
