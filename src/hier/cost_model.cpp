@@ -1,5 +1,7 @@
 #include "hier/cost_model.h"
 
+#include <utility>
+
 namespace collgpu::hier {
 namespace {
 
@@ -83,8 +85,7 @@ private:
   void add_access(const Operand& operand, bool reads, double bytes) {
     wave_bytes_ += bytes;
     if (!on_device(operand)) {
-      // Processes that take turns on a GPU do not copy in both directions at once.
-      wave_[reads && !at_.gpus.time_sliced ? kFromHost : kToHost] +=
+      wave_[reads ? kFromHost : kToHost] +=
           bytes * at_.gpu_users / (machine_.pcie.rate * (at_.uses_kernels ? 0.9 : 1));
     } else if (at_.uses_kernels &&
                at_.gpus.gpu_of[operand.owner] != at_.gpus.gpu_of[at_.local_rank]) {
@@ -124,6 +125,16 @@ private:
     path += between_messages_ ? 0 : time;
   }
 
+  /// Without MPS, the ranks' kernels run one at a time. So do their copies, in either direction.
+  void take_turns() {
+    if (at_.uses_kernels) {
+      wave_[kGpu] += machine_.context_switch * at_.gpu_users;
+    } else {
+      wave_[kToHost] +=
+          std::exchange(wave_[kFromHost], 0) + copies_ * machine_.copy * at_.gpu_users;
+    }
+  }
+
   void end_wave() {
     sent_ = received_ = 0;
     if (wave_bytes_ == 0) {
@@ -132,8 +143,8 @@ private:
     if (plan_.fused) {
       path += machine_.block.time(wave_bytes_) + (wave_reads_packets_ ? peer_latency_ : 0);
     } else {
-      if (at_.gpus.time_sliced && at_.uses_kernels && at_.gpu_users > 1) {
-        wave_[kGpu] += machine_.context_switch * at_.gpu_users;
+      if (at_.gpus.time_sliced && at_.gpu_users > 1) {
+        take_turns();
       }
       const bool is_launch =
           at_.uses_kernels || (!at_.gpus.time_sliced &&

@@ -120,6 +120,7 @@ TEST(Planner, LetsEachRankLaunchWhereOneWouldMapTooMuch) {
 TEST(Planner, RelaysWhatCannotBeMappedOnATimeSlicedGpu) {
   NodeGpus gpus = node_with(1, 3);
   gpus.time_sliced = true;
+  EXPECT_EQ(chosen(cluster(1, 3), gpus, {Residence::device}, 8 * MiB), "relay");
   EXPECT_EQ(chosen(cluster(1, 3), gpus, {Residence::device}, 100 * MiB), "relay");
   EXPECT_EQ(chosen(cluster(1, 3), gpus, kOnDevice, 100 * MiB), "one_for_all");
 }
@@ -128,8 +129,8 @@ TEST(Planner, MapsNewBuffersOnATimeSlicedGpuOnlyForLongCalls) {
   NodeGpus gpus = node_with(1, 3);
   gpus.time_sliced = true;
   const CallFacts first_use{Residence::device, Mapping::cached};
-  EXPECT_EQ(chosen(cluster(1, 3), gpus, first_use, 70 * KiB), "two_shot on host");
-  EXPECT_EQ(chosen(cluster(1, 3), gpus, first_use, MiB), "one_for_all");
+  EXPECT_EQ(chosen(cluster(1, 3), gpus, first_use, 300 * KiB), "two_shot on host");
+  EXPECT_EQ(chosen(cluster(1, 3), gpus, first_use, 4 * MiB), "one_for_all");
   EXPECT_EQ(chosen(cluster(1, 3), gpus, kOnDevice, 70 * KiB), "one_for_all");
 }
 
