@@ -21,10 +21,8 @@ NodeCall CheckInDesk::check_in(const Call& call, Holdings& held) {
   }
   node.facts.in_background = waiter_.in_background();
   if (node.all_use_kernels && fabric_->usable()) {
-    const bool blocks_are_known = !connections_.network || (node.all_regular && !node.facts.packs);
     node.facts.residence = hier::Residence::device;
-    node.facts.mapping = blocks_are_known ? node.mapping(fabric_->mapping(), fabric_->shares_gpus())
-                                          : Mapping::impossible;
+    node.facts.mapping = node.mapping(fabric_->mapping(), fabric_->shares_gpus());
   }
   node.may_detour = node.facts.residence != hier::Residence::host && may_detour(node.shape);
   node.makes_detour = node.may_detour && crowding_.makes_detour(node.detours_asked_for);
@@ -80,16 +78,19 @@ void CheckInDesk::offer_buffers(const Call& call, const Holdings& held, CheckIn&
                                            : call.shape.volume(connections_.hierarchy->ranks());
   mine.lacks_output = call.output.span == 0;
   mine.lacks_input = call.input.span == 0 || !(shares || call.shape.gains_from_reading_peers());
-  // Short runs would waste a link between GPUs.
-  mine.forbids_mapping =
-      mine.packs && (connections_.network || !BlockDirectory::can_describe(call.input, 1) ||
-                     !BlockDirectory::can_describe(call.output, shares ? 1 : 64));
+  if (connections_.network) { // There is no BlockDirectory.
+    mine.forbids_mapping = mine.packs || !mine.is_regular;
+  } else if (mine.packs) { // Short runs would waste a link between GPUs.
+    mine.forbids_mapping = !BlockDirectory::can_describe(call.input, 1) ||
+                           !BlockDirectory::can_describe(call.output, shares ? 1 : 64);
+  }
   if (mine.forbids_mapping || !gains_from_mapping(bytes) ||
       (!shares && fabric_->mapping() != Mapping::cached)) {
     return;
   }
-  using enum Exporter::Terms;
-  const Exporter::Terms terms = bytes < hier::kMappedCallBytes ? if_passed_before : at_once;
+  // The cost model would not map new buffers that are this short.
+  const bool can_wait = bytes < hier::kMappedCallBytes && connections_.algorithm.node.empty();
+  const auto terms = can_wait ? Exporter::Terms::if_passed_before : Exporter::Terms::at_once;
   const auto offer = [&](const Side& side) {
     return side.in_one_allocation
                ? held.scratch->exporter().offer(*held.scratch->gpu(), side.lowest, side.span, terms)
@@ -98,6 +99,19 @@ void CheckInDesk::offer_buffers(const Call& call, const Holdings& held, CheckIn&
   // The output comes first, so that it does not count as used before for sharing its allocation.
   const Exported output = mine.lacks_output ? Exported{} : offer(call.output);
   mine.places = {mine.lacks_input ? Exported{} : offer(call.input), output};
+}
+
+bool CheckInDesk::must_drain(const CheckIn& mine, const Holdings& held) const {
+  // Peers touch only buffers that are offered, and between nodes no kernel waits for another.
+  const bool offers = mine.places[0].valid != 0 || mine.places[1].valid != 0;
+  if (!held.scratch || (connections_.network && !offers)) {
+    return false;
+  }
+  const bool may_act_for_all =
+      control_.me() == 0 && !mine.forbids_mapping &&
+      (mine.lacks_output || mine.exported(hier::Buffer::output).offered_before != 0);
+  return held.shortcut == Shortcut::none ||
+         (held.shortcut == Shortcut::first_rank && !may_act_for_all);
 }
 
 NodeCall CheckInDesk::exchange(const Call& call, Holdings& held) {
@@ -128,12 +142,7 @@ NodeCall CheckInDesk::exchange(const Call& call, Holdings& held) {
     mine.detours = crowding_.probe(held.workspace->queue(*gpu), waiter_);
   }
   held.shortcut = shortcut_for(call);
-  const bool may_act_for_all =
-      control_.me() == 0 && !mine.forbids_mapping &&
-      (mine.lacks_output || mine.exported(hier::Buffer::output).offered_before != 0);
-  // Without the scratch it offers no buffers, so no peer will touch them.
-  if (held.scratch && (held.shortcut == Shortcut::none ||
-                       (held.shortcut == Shortcut::first_rank && !may_act_for_all))) {
+  if (must_drain(mine, held)) {
     held.default_streams->drain(waiter_);
   }
   mine.has_drained = held.default_streams->are_known_drained();

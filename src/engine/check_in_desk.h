@@ -35,6 +35,8 @@ private:
   [[nodiscard]] Shortcut shortcut_for(const Call& call) const;
   [[nodiscard]] bool gains_from_mapping(uint64_t bytes) const;
   void offer_buffers(const Call& call, const Holdings& held, CheckIn& mine) const;
+  /// Whether the default streams must be idle before the rank checks in.
+  [[nodiscard]] bool must_drain(const CheckIn& mine, const Holdings& held) const;
   NodeCall exchange(const Call& call, Holdings& held);
   /// True if that has changed what the ranks can offer.
   bool update_fabric(const NodeCall& node, const Holdings& held);
