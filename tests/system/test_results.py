@@ -47,6 +47,12 @@ def test_nodes_over_loopback(launcher, machine):
     assert any("+" in path for path in result.paths(KERNELS)), result.output
 
 
+def test_nodes_under_mps_see_earlier_work_on_the_default_stream(launcher):
+    machine = Machine(nodes="0,0,1,1", mps=True, ucx_with_cuda=True)
+    result = launcher.gtest(machine, "DefaultStream.*").succeeded_quietly()
+    assert result.paths(KERNELS, "alltoallv"), result.output
+
+
 @pytest.mark.parametrize("algorithm", ["one_shot", "two_shot", "one_for_all"])
 def test_forced_within_a_node(launcher, algorithm):
     machine = Machine(ranks=3, mps=True, mca=forcing(algorithm))
@@ -157,6 +163,35 @@ def test_long_copies_of_blocks_at_odd_places(launcher, gpus):
     machine = Machine(ranks=3, gpus=gpus, ucx_with_cuda=True)
     result = launcher.run(machine, [launcher.collgpu, "exec", *bench, "--samples", 1])
     assert result.succeeded_quietly().report_of("alltoall"), result.output
+
+
+@pytest.mark.parametrize("gpus", [1, 2], ids=["shared GPU", "a GPU each"])
+def test_the_longest_copies_with_ends_aligned_alike_and_not(launcher, gpus):
+    sizes = f"{64 << 20},{(64 << 20) + 8}"
+    bench = [launcher.collgpu, "bench", "--collective", "alltoall", "--sizes", sizes]
+    machine = Machine(ranks=2, gpus=gpus, ucx_with_cuda=True)
+    result = launcher.run(machine, [launcher.collgpu, "exec", *bench, "--samples", 1])
+    detail = KERNELS if gpus == 1 else "kernels, straight to the outputs"
+    assert result.succeeded_quietly().paths(detail, "alltoall"), result.output
+
+
+def test_the_longest_copies_need_no_kernel(emulated):
+    bench = [emulated.collgpu, "bench", "--collective", "gather", "--sizes", "64M", "--samples", 8]
+    machine = Machine(ranks=2, ucx_with_cuda=True, env={"EMULATED_FAIL": "cuLaunchKernel:0:5"})
+    result = emulated.run(machine, [emulated.collgpu, "exec", *bench]).succeeded_quietly()
+    assert result.paths(KERNELS, "gather") == {"one_for_all"}, result.output
+
+
+def test_short_buffers_are_shared_only_when_they_are_passed_again(emulated, tmp_path):
+    cases = tmp_path / "cases"
+    cases.write_text("--buffers fresh\n--collective alltoall")
+    # The 40 fresh buffers would leave no handle for the alltoall's.
+    machine = Machine(
+        2, mps=True, ucx_with_cuda=True, env={"EMULATED_FAIL": "cuIpcGetMemHandle:1:12"}
+    )
+    bench = [emulated.collgpu, "bench", "--sizes", "4K", "--samples", 20, "--cases", cases]
+    result = emulated.run(machine, [emulated.collgpu, "exec", *bench]).succeeded_quietly()
+    assert "one_for_all" in result.paths(KERNELS, "alltoall"), result.output
 
 
 def test_a_queue_keeps_its_order_and_heeds_its_gate(launcher):
