@@ -39,7 +39,7 @@ public:
         BenchCase timed(collective, bytes, options, *buffers_);
         all_right &= measure(timed, workload);
         if (rank_ == 0 && options.progress) {
-          std::cerr << ++rows_done_ << " of " << rows_ << " rows done" << std::endl;
+          tell(std::to_string(++rows_done_) + " of " + std::to_string(rows_) + " rows done");
         }
       }
     }

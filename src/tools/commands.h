@@ -2,7 +2,9 @@
 // status.
 #pragma once
 
+#include <iostream>
 #include <stdexcept>
+#include <string>
 
 namespace collgpu::tools {
 
@@ -13,6 +15,9 @@ public:
 };
 
 constexpr int kUsageStatus = 2;
+
+/// To standard error in one write, since a launcher merges all the ranks' streams as they come.
+inline void tell(const std::string& line) { std::cerr << line + '\n'; }
 
 int run_exec(int argc, char** argv);
 int run_bench(int argc, char** argv);

@@ -35,7 +35,7 @@ int run_exec(int argc, char** argv) {
   point_at_component();
   execvp(*program, program);
   const int error = errno;
-  std::cerr << "collgpu: cannot run " << *program << ": " << std::strerror(error) << '\n';
+  tell(std::string("collgpu: cannot run ") + *program + ": " + std::strerror(error));
   return error == ENOENT ? 127 : 126; // As a shell does.
 }
 

@@ -56,10 +56,10 @@ int main(int argc, char** argv) {
   try {
     return collgpu::tools::run(argc, argv);
   } catch (const collgpu::tools::UsageError& error) {
-    std::cerr << "collgpu: " << error.what() << '\n';
+    collgpu::tools::tell(std::string("collgpu: ") + error.what());
     return collgpu::tools::kUsageStatus;
   } catch (const std::exception& error) {
-    std::cerr << "collgpu: " << error.what() << '\n';
+    collgpu::tools::tell(std::string("collgpu: ") + error.what());
     return 1;
   }
 }
