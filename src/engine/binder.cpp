@@ -76,7 +76,8 @@ bool Binder::for_kernels(const Recipe& recipe, hier::CallFacts facts, Holdings& 
       !bindings_.call->output.lowest.managed;
   const hier::NodeGpus& gpus = fabric_->gpus();
   // In the background, the application's kernels get half of each multiprocessor.
-  const int share = choice.delegates ? gpus.gpu_blocks : gpus.resident_blocks;
+  const int share =
+      choice.has_one_actor_a_gpu(bindings_.call->shape) ? gpus.gpu_blocks : gpus.resident_blocks;
   bindings_.wave_blocks =
       std::min(facts.in_background ? std::max(1, share / 2) : gpus.gpu_blocks, gpus.most_blocks);
   bindings_.queues_blocks = !facts.in_background && bindings_.most_blocks == 0;

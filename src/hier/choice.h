@@ -43,6 +43,12 @@ struct Choice {
   [[nodiscard]] bool reads_peers() const { return node->actors == Actors::many_mapped; }
   [[nodiscard]] bool maps_buffers() const { return delegates || direct(); }
   [[nodiscard]] bool spans_nodes() const { return network != nullptr || route != nullptr; }
+  /// Whether a GPU has the kernels of one rank only, however many share it.
+  [[nodiscard]] bool has_one_actor_a_gpu(Shape shape) const {
+    const bool root_moves_all =
+        shape.reduces() ? reads_peers() : direct() && shape.collective != Collective::gather;
+    return delegates || (shape.has_root() && root_moves_all && lanes == 1 && !spans_nodes());
+  }
   /// Otherwise the node's inputs are combined one by one, in the order of the ranks.
   [[nodiscard]] bool sums_in_groups(int actors) const {
     return node->actors == Actors::ring || in_islands || (delegates && actors > 1);

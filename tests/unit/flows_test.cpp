@@ -95,6 +95,12 @@ private:
             facts.in_background || (gpus[node].time_sliced && !choice.delegates);
         ASSERT_FALSE(plans.back().plan.fused &&
                      (would_stall || !engine::fits_kernel(plans.back().plan.programs[0])));
+        if (!choice.delegates && choice.has_one_actor_a_gpu(model.shape)) {
+          const auto& steps = plans.back().plan.programs[0].steps;
+          ASSERT_TRUE(rank == model.shape.root ||
+                      std::ranges::count(steps, Action::move, &Step::action) == 0)
+              << "the root is not alone in " << choice.name() << ", " << choice.detail();
+        }
         rows.insert({choice.node, choice.route});
       }
       CallModel seen = model;
