@@ -98,6 +98,7 @@ libengine_a_SOURCES = \
   src/hier/topology.cpp src/hier/topology.h \
   src/hier/tuning.cpp src/hier/tuning.h \
   src/kernels/access.h \
+  src/kernels/copy.h \
   src/kernels/embed.h \
   src/kernels/host_reduce.cpp src/kernels/host_reduce.h \
   src/kernels/image.cpp \
@@ -178,7 +179,7 @@ SUFFIXES = .cu .fatbin
 .cu.fatbin:
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) -std=c++20 -fmad=false -I$(srcdir)/src -ccbin $(lastword $(CXX)) \
 	  $(nvcc_warnings) $(NVCC_ARCH_FLAGS) $(NVCCFLAGS) -Xfatbin=-compress-all -fatbin $< -o $@
-src/kernels/kernel.fatbin: $(addprefix src/kernels/,access.h interpreter.h launch.h pack.h portability.h reduction.h)
+src/kernels/kernel.fatbin: $(addprefix src/kernels/,access.h copy.h interpreter.h launch.h pack.h portability.h reduction.h)
 src/kernels/image.$(OBJEXT): src/kernels/kernel.fatbin
 src/tools/application.$(OBJEXT): src/tools/application_kernel.fatbin
 CLEANFILES = src/kernels/kernel.fatbin src/tools/application_kernel.fatbin

@@ -34,8 +34,14 @@ void Queue::follow_default_stream(bool may_join) {
 
 void Queue::launch(kernels::LaunchWriter& writer) {
   const size_t kernel = writer.kernel();
-  start(kernel, writer.blocks(), writer.threads_for(kernel), &writer.launch(),
-        writer.launch_bytes(), writer.launch().header.ending);
+  start_with_doorbell(kernel, writer.blocks(), writer.threads_for(kernel), &writer.launch(),
+                      writer.launch_bytes(), writer.launch().header.ending);
+}
+
+void Queue::launch(kernels::Copies& copies) {
+  start(kernels::copy_kernel(), copies.blocks(), kernels::kCopyThreads, &copies,
+        copies.argument_bytes());
+  copying_ = true;
 }
 
 void Queue::set_gate(kernels::Gate gate) {
@@ -45,15 +51,19 @@ void Queue::set_gate(kernels::Gate gate) {
   std::atomic_ref(doorbell_->gate).store(gate, std::memory_order_release);
 }
 
-void Queue::start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes,
-                  kernels::Ending& ending) {
+void Queue::start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes) {
   const ContextScope scope(gpu_.context());
-  ending.doorbell = as_address(doorbell_);
-  ending.ticket = ticket_ + 1;
   std::array<void*, 5> arguments{CU_LAUNCH_PARAM_BUFFER_POINTER, argument,
                                  CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
   COLLGPU_CUDA(cuLaunchKernel, gpu_.kernel(kernel), blocks, 1, 1, threads, 1, 1, 0, stream_,
                nullptr, arguments.data());
+}
+
+void Queue::start_with_doorbell(size_t kernel, unsigned blocks, unsigned threads, void* argument,
+                                size_t bytes, kernels::Ending& ending) {
+  ending.doorbell = as_address(doorbell_);
+  ending.ticket = ticket_ + 1;
+  start(kernel, blocks, threads, argument, bytes);
   ++ticket_;
   polls_ = 0;
 }
@@ -77,8 +87,9 @@ uint64_t Queue::upload(std::span<const kernels::Run> runs) {
 
 void Queue::pack(kernels::Packs& packs, unsigned blocks) {
   packs.ending = {.doorbell = 0, .counter = pack_counter_, .ticket = 0, .results_are_local = false};
-  start(kernels::pack_kernel(), blocks, kernels::kPackThreads, &packs,
-        offsetof(kernels::Packs, packs) + packs.count * sizeof(kernels::Pack), packs.ending);
+  start_with_doorbell(kernels::pack_kernel(), blocks, kernels::kPackThreads, &packs,
+                      offsetof(kernels::Packs, packs) + packs.count * sizeof(kernels::Pack),
+                      packs.ending);
 }
 
 void Queue::copy(uint64_t to, uint64_t from, Rectangle shape) {

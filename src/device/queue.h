@@ -2,6 +2,7 @@
 #pragma once
 
 #include "device/gpu.h"
+#include "kernels/copy.h"
 #include "kernels/launch_writer.h"
 #include "kernels/layout.h"
 
@@ -34,6 +35,8 @@ public:
   /// be done when its whole stream is.
   void follow_default_stream(bool may_join);
   void launch(kernels::LaunchWriter& writer);
+  /// It rings no doorbell, which would slow its short blocks. So it counts as a copy.
+  void launch(kernels::Copies& copies);
   /// For a kernel that has a gate. It must be the queue's only work, and find the gate closed.
   void set_gate(kernels::Gate gate);
   /// Once that kernel is done.
@@ -67,8 +70,9 @@ private:
     return std::atomic_ref(doorbell_->done).load(std::memory_order_acquire) != ticket_;
   }
 
-  void start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes,
-             kernels::Ending& ending);
+  void start(size_t kernel, unsigned blocks, unsigned threads, void* argument, size_t bytes);
+  void start_with_doorbell(size_t kernel, unsigned blocks, unsigned threads, void* argument,
+                           size_t bytes, kernels::Ending& ending);
 
   Gpu& gpu_;
   CUstream own_stream_;

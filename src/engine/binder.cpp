@@ -80,7 +80,9 @@ bool Binder::for_kernels(const Recipe& recipe, hier::CallFacts facts, Holdings& 
       choice.has_one_actor_a_gpu(bindings_.call->shape) ? gpus.gpu_blocks : gpus.resident_blocks;
   bindings_.wave_blocks =
       std::min(facts.in_background ? std::max(1, share / 2) : gpus.gpu_blocks, gpus.most_blocks);
-  bindings_.queues_blocks = !facts.in_background && bindings_.most_blocks == 0;
+  // Blocks that take turns leave no room for other kernels, and slow down stores round padding.
+  bindings_.queues_blocks = !facts.in_background && bindings_.most_blocks == 0 &&
+                            gap_in(bindings_.call->reduction.type).bytes == 0;
   bindings_.resident_blocks = gpus.resident_blocks;
   bindings_.device_memory = choice.gpudirect ? &*held.scratch->registration : nullptr;
   if (choice.gpudirect) {

@@ -45,6 +45,22 @@ void launch(kernels::LaunchWriter& writer, uint64_t channel, const Bindings& bin
   queue.launch(writer);
 }
 
+/// Whether they suit the copy kernel, and are long enough to make up for its later end.
+bool are_long_copies(const Wave& wave, std::span<const hier::Step* const> moves,
+                     const Bindings& bindings) {
+  constexpr uint64_t kLeastBytes = 32 * hier::MiB;
+  uint64_t bytes = 0;
+  for (const hier::Step* move : moves) {
+    const auto operands = wave.program.operands_of(*move);
+    if (operands.size() != 2 || !in_message(operands[0].buffer) ||
+        !in_message(operands[1].buffer)) {
+      return false;
+    }
+    bytes += bindings.length_of(*move, wave.tiling, wave.tile);
+  }
+  return bytes >= kLeastBytes;
+}
+
 } // namespace
 
 Wave Wave::at(const hier::Tiling& tiling, const hier::Program& program, size_t first,
@@ -139,6 +155,28 @@ bool Lowering::launch_gated(const Wave& wave, const Bindings& bindings, device::
 
 void Lowering::launch_wave(const Wave& wave, std::span<const hier::Step* const> moves,
                            const Bindings& bindings, device::Queue& queue) {
+  if (bindings.queues_blocks && are_long_copies(wave, moves, bindings)) {
+    launch_copies(wave, moves, bindings, queue);
+  } else {
+    launch_moves(wave, moves, bindings, queue);
+  }
+}
+
+void Lowering::launch_copies(const Wave& wave, std::span<const hier::Step* const> moves,
+                             const Bindings& bindings, device::Queue& queue) {
+  while (!moves.empty()) {
+    kernels::Copies copies{};
+    for (; !moves.empty() && copies.count < kernels::Copies::kCapacity; moves = moves.subspan(1)) {
+      locate_operands(wave, *moves.front(), bindings);
+      copies.add(operands_[1], operands_[0],
+                 bindings.length_of(*moves.front(), wave.tiling, wave.tile));
+    }
+    queue.launch(copies);
+  }
+}
+
+void Lowering::launch_moves(const Wave& wave, std::span<const hier::Step* const> moves,
+                            const Bindings& bindings, device::Queue& queue) {
   const auto length_of = [&](const hier::Step* move) {
     return bindings.length_of(*move, wave.tiling, wave.tile);
   };

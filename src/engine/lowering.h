@@ -39,6 +39,10 @@ public:
                    const Bindings& bindings, device::Queue& queue);
 
 private:
+  void launch_copies(const Wave& wave, std::span<const hier::Step* const> moves,
+                     const Bindings& bindings, device::Queue& queue);
+  void launch_moves(const Wave& wave, std::span<const hier::Step* const> moves,
+                    const Bindings& bindings, device::Queue& queue);
   void locate_operands(const Wave& wave, const hier::Step& move, const Bindings& bindings);
   std::vector<uint64_t> operands_;
 };

@@ -31,7 +31,6 @@ void Mover::start(const Wave& wave, const Bindings& bindings,
   device::Packer packer(bindings.most_blocks);
   device::Gpu* kernel_gpu = gpu_for_kernels();
   kernel_moves_.clear();
-  int long_copies = 0;
   for (const hier::Step& step : wave_->steps) {
     const uint64_t bytes = bindings_->length_of(step, wave_->tiling, wave_->tile);
     if (step.action != hier::Action::move || bytes == 0) {
@@ -44,9 +43,6 @@ void Mover::start(const Wave& wave, const Bindings& bindings,
       start_between_nests(step, bytes, packer);
     } else if (bindings_->has_layout(operands.front()) || bindings_->has_layout(operands.back())) {
       start_packing(step, bytes, queue(), packer);
-    } else if (gpu != nullptr && is_long_copy(step, bytes)) {
-      // On several streams, they leave no pause between them.
-      start_plain(step, bytes, &busy_queue(*gpu, 1 + long_copies++ % hier::kSteppedChannels));
     } else if (gpu != nullptr && kernel_gpu != nullptr) {
       kernel_moves_.push_back(&step);
     } else {
@@ -67,16 +63,6 @@ device::Gpu* Mover::gpu_for_kernels() const {
   return hier::Machine{}.copies_by_kernel(work.moves, work.longest, bindings_->gpu_sharers)
              ? bindings_->copying_gpu
              : nullptr;
-}
-
-// The driver copies up to 9% faster than a kernel, but only between ends that are aligned alike.
-bool Mover::is_long_copy(const hier::Step& step, uint64_t bytes) const {
-  constexpr uint64_t kLeastBytes = 32 * hier::MiB;
-  static_assert(kLeastBytes > hier::kShortCallBytes, "the default streams must have been drained");
-  const auto operands = wave_->program.operands_of(step);
-  return bytes >= kLeastBytes && operands.size() == 2 && in_message(operands[0].buffer) &&
-         in_message(operands[1].buffer) && gap_in(bindings_->call->reduction.type).bytes == 0 &&
-         (locate(operands[0], step) - locate(operands[1], step)) % kernels::kVectorBytes == 0;
 }
 
 // The checker holds plans to one destination here, and to one source if a block is involved.
@@ -126,8 +112,8 @@ void Mover::start_packing(const hier::Step& step, uint64_t bytes, device::Queue*
   }
 }
 
-device::Queue& Mover::busy_queue(device::Gpu& gpu, int number) {
-  device::Queue& queue = bindings_->workspace->queue(gpu, number);
+device::Queue& Mover::busy_queue(device::Gpu& gpu) {
+  device::Queue& queue = bindings_->workspace->queue(gpu, wave_->channel());
   if (busy_queues_->empty() || busy_queues_->back() != &queue) {
     busy_queues_->push_back(&queue);
   }

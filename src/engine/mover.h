@@ -26,7 +26,6 @@ public:
 private:
   /// Null if the wave takes plain copies.
   [[nodiscard]] device::Gpu* gpu_for_kernels() const;
-  [[nodiscard]] bool is_long_copy(const hier::Step& step, uint64_t bytes) const;
   void start_plain(const hier::Step& step, uint64_t bytes, device::Queue* queue);
   void start_between_nests(const hier::Step& step, uint64_t bytes, device::Packer& packer);
   void start_packing(const hier::Step& step, uint64_t bytes, device::Queue* queue,
@@ -34,8 +33,7 @@ private:
   [[nodiscard]] uint64_t locate(const hier::Operand& operand, const hier::Step& step) const {
     return bindings_->address(operand, step.span, wave_->tiling, wave_->tile, false);
   }
-  device::Queue& busy_queue(device::Gpu& gpu, int number);
-  device::Queue& busy_queue(device::Gpu& gpu) { return busy_queue(gpu, wave_->channel()); }
+  device::Queue& busy_queue(device::Gpu& gpu);
 
   const Wave* wave_ = nullptr;
   const Bindings* bindings_ = nullptr;

@@ -146,6 +146,7 @@ template <class Hardware> class Accessor<Hardware, Shifted, false, false> {
 public:
   static constexpr unsigned kRowsAtOnce = kCopyRows;
 
+  COLLGPU_DEVICE explicit Accessor(Hardware hardware) : hardware_(hardware) {}
   COLLGPU_DEVICE Accessor(const LaunchHeader&, Hardware hardware) : hardware_(hardware) {}
 
   static COLLGPU_DEVICE unsigned pitch() { return kVectorBytes; }
@@ -197,6 +198,14 @@ private:
   Hardware hardware_;
 };
 
+template <class Hardware> using ShiftedAccessor = Accessor<Hardware, Shifted, false, false>;
+
+/// What that may take after a `head`, if no load is to pass `reach`. It leaves a tail of less than
+/// two vectors.
+template <class Length> COLLGPU_DEVICE Length shifted_bytes(unsigned head, Length reach) {
+  return reach < head + kVectorBytes ? 0 : ((reach - head) / kVectorBytes - 1) * kVectorBytes;
+}
+
 /// Takes a few bytes at the edge of a shifted move. It gives each a register of its own until the
 /// load is finished, so that no source waits for the one before.
 template <class Hardware> class EdgeAccessor {
@@ -227,5 +236,28 @@ public:
 private:
   Hardware hardware_;
 };
+
+/// Starts all the loads before it looks at any.
+template <unsigned Rows>
+COLLGPU_DEVICE void load_rows(auto& accessor, Portion portion, Place source, Vector (&rows)[Rows]) {
+  Loading loads[Rows];
+  COLLGPU_UNROLL
+  for (unsigned row = 0; row < Rows; ++row) {
+    accessor.start_load(portion, source, row, loads[row]);
+  }
+  COLLGPU_UNROLL
+  for (unsigned row = 0; row < Rows; ++row) {
+    rows[row] = accessor.finish_load(source, loads[row]);
+  }
+}
+
+template <unsigned Rows>
+COLLGPU_DEVICE void store_rows(auto& accessor, Portion portion, Place destination,
+                               const Vector (&rows)[Rows]) {
+  COLLGPU_UNROLL
+  for (unsigned row = 0; row < Rows; ++row) {
+    accessor.store(portion, destination, row, rows[row]);
+  }
+}
 
 } // namespace collgpu::kernels

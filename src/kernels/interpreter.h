@@ -177,9 +177,7 @@ private:
                                                unsigned length) const {
     if constexpr (kShifts) {
       const unsigned head = -program_[move + 1 + sources].value % kVectorBytes;
-      const unsigned reach = end_of(move, length + kVectorBytes);
-      const unsigned vectors = reach < head + kVectorBytes ? 0 : (reach - head) / kVectorBytes - 1;
-      return {head, head + vectors * kVectorBytes};
+      return {head, head + shifted_bytes(head, end_of(move, length + kVectorBytes))};
     }
     return {0, end_of(move, length)};
   }
@@ -241,24 +239,11 @@ private:
     Portion& portion = share.portion;
     COLLGPU_LOOP
     for (unsigned done = 0; done < kCopyRows && portion.first < portion.end; done += kRows) {
-      Loading loads[kRows];
       Vector rows[kRows];
-      const Place source = locate(share, 0);
-      COLLGPU_UNROLL
-      for (unsigned row = 0; row < kRows; ++row) {
-        accessor_.start_load(portion, source, row, loads[row]);
-      }
-      COLLGPU_UNROLL
-      for (unsigned row = 0; row < kRows; ++row) {
-        rows[row] = accessor_.finish_load(source, loads[row]);
-      }
+      load_rows(accessor_, portion, locate(share, 0), rows);
       COLLGPU_LOOP
       for (unsigned i = 1; i < share.operand_count; ++i) {
-        const Place destination = locate(share, i);
-        COLLGPU_UNROLL
-        for (unsigned row = 0; row < kRows; ++row) {
-          accessor_.store(portion, destination, row, rows[row]);
-        }
+        store_rows(accessor_, portion, locate(share, i), rows);
       }
       portion.first += kRows * kRowBytes;
     }

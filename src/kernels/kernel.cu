@@ -1,5 +1,6 @@
 // The kernels on a real GPU. Flags and packets are accessed at system scope, as peers behind
 // NVLink or PCIe need.
+#include "kernels/copy.h"
 #include "kernels/interpreter.h"
 #include "kernels/pack.h"
 
@@ -94,6 +95,11 @@ COLLGPU_KERNELS(COLLGPU_DEFINE)
 extern "C" __global__ void __launch_bounds__(kPackThreads)
     collgpu_pack(const __grid_constant__ Packs packs) {
   run_packs(packs, Gpu{}, gridDim.x);
+}
+
+extern "C" __global__ void __launch_bounds__(kCopyThreads)
+    collgpu_copy(const __grid_constant__ Copies copies) {
+  run_copies(copies, Gpu{}, threadIdx.x);
 }
 
 } // namespace collgpu::kernels

@@ -18,7 +18,7 @@ struct Kernel {
   Kernel{sizeof(ACCESS), std::is_same_v<ACCESS, Shifted>, PACKETS, PAIRS},
 #define COLLGPU_NAME(NAME, ACCESS, PACKETS, PAIRS) #NAME,
 constexpr std::array kKernels{COLLGPU_KERNELS(COLLGPU_DESCRIBE)};
-constexpr std::array kNames{COLLGPU_KERNELS(COLLGPU_NAME) "collgpu_pack"};
+constexpr std::array kNames{COLLGPU_KERNELS(COLLGPU_NAME) "collgpu_pack", "collgpu_copy"};
 
 Opcode opcode_for(std::span<const uint64_t> sources, std::span<const uint64_t> destinations,
                   bool packets) {
@@ -39,6 +39,7 @@ Opcode opcode_for(std::span<const uint64_t> sources, std::span<const uint64_t> d
 
 std::span<const char* const> kernel_names() { return kNames; }
 size_t pack_kernel() { return kKernels.size(); }
+size_t copy_kernel() { return kKernels.size() + 1; }
 
 void LaunchWriter::begin(Reduction reduction, uint64_t bytes, uint32_t tile, unsigned channels,
                          unsigned first_channel, unsigned channel_step) {

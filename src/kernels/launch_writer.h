@@ -9,8 +9,9 @@
 namespace collgpu::kernels {
 
 std::span<const char* const> kernel_names();
-/// An index into those.
+/// Indices into those.
 size_t pack_kernel();
+size_t copy_kernel();
 /// The compiled kernels, as a fat binary.
 const void* kernel_image();
 

@@ -4,7 +4,7 @@
 //   EMULATED_P2P=11x,110,x01   a row per GPU: 1 works, 0 is refused, x loses writes (all 1)
 //   EMULATED_BUS_IDS=A,B       where they are in a topology file (nowhere)
 //   EMULATED_MPS=1             ranks on one GPU run side by side
-//   EMULATED_MOST_BLOCKS=2     a larger grid is a fault (as many as are resident at once)
+//   EMULATED_MOST_BLOCKS=2     a larger grid is a fault (the resident ones, except in long copies)
 //   EMULATED_MEMORY=1000000    bytes that a process may allocate on its GPUs (8 GiB)
 //   EMULATED_HOOK_MS=750       that UCX takes to hook cudaFree (0)
 //   EMULATED_CROWDED_US=500    that each of our kernels waits for room on the GPU (0)

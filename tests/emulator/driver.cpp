@@ -390,14 +390,15 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned
       launch_fill(stream_of(stream), arguments);
       return;
     }
-    if (blocks == 0 ||
-        blocks > most_blocks(kMultiprocessors * collgpu::kernels::kBlocksPerMultiprocessor)) {
+    const auto kernel = reinterpret_cast<Kernel>(function);
+    const bool takes_turns = kernel == find_kernel("collgpu_copy");
+    const unsigned resident = kMultiprocessors * collgpu::kernels::kBlocksPerMultiprocessor;
+    if (blocks == 0 || blocks > most_blocks(takes_turns ? blocks : resident)) {
       fault("a grid is empty, or too large");
     }
     Argument argument{};
     std::memcpy(&argument, extra[1], *static_cast<size_t*>(extra[3]));
     static const std::chrono::microseconds wait(std::stoi(setting("EMULATED_CROWDED_US", "0")));
-    const auto kernel = reinterpret_cast<Kernel>(function);
     stream_of(stream).add([=] {
       std::this_thread::sleep_for(wait);
       kernel(argument, blocks, threads);

@@ -109,6 +109,15 @@ void pack(const Argument& argument, unsigned blocks, unsigned threads) {
   }
 }
 
+void copy(const Argument& argument, unsigned blocks, unsigned threads) {
+  std::vector<Region> seen;
+  for (unsigned block = 0; block < blocks; ++block) {
+    for (unsigned thread = 0; thread < threads; ++thread) {
+      run_copies(argument.copies, Cpu(block, blocks, threads, seen), thread);
+    }
+  }
+}
+
 } // namespace
 
 Kernel find_kernel(std::string_view name) {
@@ -117,6 +126,9 @@ Kernel find_kernel(std::string_view name) {
     return run<ACCESS, PACKETS, PAIRS>;                                                            \
   }
   COLLGPU_KERNELS(FIND)
+  if (name == "collgpu_copy") {
+    return copy;
+  }
   return name == "collgpu_pack" ? pack : nullptr;
 }
 

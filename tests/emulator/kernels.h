@@ -1,6 +1,7 @@
 // The product's kernels, compiled for the CPU.
 #pragma once
 
+#include "kernels/copy.h"
 #include "kernels/pack.h"
 
 #include <string_view>
@@ -10,6 +11,7 @@ namespace emulator {
 union Argument {
   collgpu::kernels::Launch launch;
   collgpu::kernels::Packs packs;
+  collgpu::kernels::Copies copies;
 };
 
 /// Runs the blocks one after another, which a correct launch must allow.

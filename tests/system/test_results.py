@@ -175,11 +175,17 @@ def test_the_longest_copies_with_ends_aligned_alike_and_not(launcher, gpus):
     assert result.succeeded_quietly().paths(detail, "alltoall"), result.output
 
 
-def test_the_longest_copies_need_no_kernel(emulated):
-    bench = [emulated.collgpu, "bench", "--collective", "gather", "--sizes", "64M", "--samples", 8]
-    machine = Machine(ranks=2, ucx_with_cuda=True, env={"EMULATED_FAIL": "cuLaunchKernel:0:5"})
-    result = emulated.run(machine, [emulated.collgpu, "exec", *bench]).succeeded_quietly()
-    assert result.paths(KERNELS, "gather") == {"one_for_all"}, result.output
+@pytest.mark.parametrize(
+    "machine",
+    [
+        pytest.param(Machine(ranks=9, ucx_with_cuda=True), id="more copies than a launch takes"),
+        pytest.param(Machine(ranks=3, gpus=3, ucx_with_cuda=True), id="a GPU each"),
+    ],
+)
+def test_long_copies_of_ragged_blocks(launcher, machine):
+    detail = KERNELS if machine.gpus == 1 else "kernels, straight to the outputs"
+    result = launcher.gtest(machine, "Alone.LongCopies*").succeeded_quietly()
+    assert result.paths(detail, "alltoallv") and result.paths(detail, "ialltoallv"), result.output
 
 
 def test_short_buffers_are_shared_only_when_they_are_passed_again(emulated, tmp_path):
