@@ -35,10 +35,9 @@ struct Bindings {
   bool time_sliced = false;
   const ucx::DeviceMemory* device_memory = nullptr; ///< Set if the lanes lie in device scratch.
   int wave_blocks = 0;                              ///< That a launch of one wave may keep running.
-  /// A long wave may have more, which take turns. Never for a type with padding.
-  bool queues_blocks = false;
-  int resident_blocks = 0; ///< See hier::NodeGpus.
-  int most_blocks = 0;     ///< See Settings.
+  bool queues_blocks = false; ///< A long wave may have more, which take turns.
+  int resident_blocks = 0;    ///< See hier::NodeGpus.
+  int most_blocks = 0;        ///< See Settings.
   uint32_t stamp = 0;
 
   /// Null if the call can launch no kernels.

@@ -58,7 +58,8 @@ bool are_long_copies(const Wave& wave, std::span<const hier::Step* const> moves,
     }
     bytes += bindings.length_of(*move, wave.tiling, wave.tile);
   }
-  return bytes >= kLeastBytes;
+  // It copies every byte, so it would overwrite a type's padding.
+  return bytes >= kLeastBytes && gap_in(bindings.call->reduction.type).bytes == 0;
 }
 
 } // namespace
