@@ -36,6 +36,8 @@ constexpr size_t kWordsPerStep = 3;
 constexpr uint64_t kShortCallBytes = 16 * MiB;
 /// Below this size, a blocking call between separate GPUs maps no buffers.
 constexpr uint64_t kMappedCallBytes = 256 * KiB;
+/// In one wave between mapped buffers, a shorter piece is not worth its owner's launch.
+constexpr uint64_t kWavePieceBytes = 128 * KiB;
 
 /// A process that touches more than this of others' memory on its GPU slows down: on Hopper, to
 /// half the speed at three times as much.

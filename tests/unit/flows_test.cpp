@@ -225,6 +225,19 @@ TEST(FlowPlanner, TakesOneLaunchWithinANode) {
   }
 }
 
+TEST(FlowPlanner, CutsARequestsReductionOnlyIfItIsLong) {
+  const Hierarchy node = cluster(1, 5);
+  const FlowPlanner planner(node, {}, engine::fits_kernel);
+  const CallFacts request{Residence::device, Mapping::reused_with_inputs, true};
+  for (const Collective collective : {Collective::reduce, Collective::scan, Collective::exscan}) {
+    for (const uint64_t bytes : {uint64_t{80}, kWavePieceBytes, 32 * MiB}) {
+      const Choice choice = planner.choose(0, node_with(5, 5), request, {collective, 0, bytes});
+      EXPECT_EQ(choice.name(), bytes > kWavePieceBytes ? "two_shot" : "one_shot") << bytes;
+      EXPECT_TRUE(bytes > kWavePieceBytes || choice.reads_peers()) << bytes;
+    }
+  }
+}
+
 TEST(Allreduce, KeepsTheOrderOfTheRanksOnAnyNodeWhenAsked) {
   const Hierarchy node = cluster(1, 6);
   const Planner planner(node, {.node = {}, .network = {}, .rank_order = true}, engine::fits_kernel);

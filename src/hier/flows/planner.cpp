@@ -133,6 +133,9 @@ bool FlowPlanner::can_serve(const Order& order, int node) const {
   if (!choice.uses_kernels()) {
     return !cuts || shape.reduces();
   }
+  if (cuts && choice.stepped && choice.reads_peers() && shape.bytes <= kWavePieceBytes) {
+    return false;
+  }
   const Hierarchy& groups = groups_of(choice.route);
   const bool is_one_group =
       groups.node_size(groups.node_of(hierarchy_.rank_at(node, 0))) == hierarchy_.node_size(node) &&

@@ -20,9 +20,8 @@ void write_two_shot(ProgramBuilder& program, const Job& job) {
   const auto owners = static_cast<int>(island.size());
   const auto me =
       static_cast<int>(std::find(island.begin(), island.end(), job.actor()) - island.begin());
-  // Here a piece costs its owner a launch and nothing else, so short messages get few owners.
   const bool is_one_wave = job.reads_peers && job.network == nullptr && job.tiling.channels == 1;
-  const uint64_t granule = is_one_wave                      ? 128 * KiB
+  const uint64_t granule = is_one_wave                      ? kWavePieceBytes
                            : job.scratch == Buffer::packets ? kPacketGranule
                                                             : kGranule;
   const uint64_t pitch = job.tile().piece_pitch(owners, granule);
